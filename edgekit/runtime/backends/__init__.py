@@ -1,0 +1,1 @@
+"""One module a target: each maps named arrays to named arrays."""

@@ -1,0 +1,1 @@
+"""Turns a model's output arrays into scores, boxes and masks."""

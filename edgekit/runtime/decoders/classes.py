@@ -1,0 +1,36 @@
+"""Class scores."""
+
+from typing import Any, Dict, List, Optional
+
+import numpy as np
+
+from edgekit.runtime.backends.base import Arrays
+
+
+def chosen_outputs(outputs: Arrays, settings: Dict[str, Any]) -> List[np.ndarray]:
+    """The arrays that `output.tensors` names, or else all, in the source model's order."""
+    return [outputs[name] for name in settings.get("tensors") or outputs]
+
+
+def activate(values: np.ndarray, activation: Optional[str]) -> np.ndarray:
+    """Scores from values along the last axis, as a new float32 array."""
+    values = values.astype(np.float32)
+    if activation == "softmax":
+        values = np.exp(values - values.max(axis=-1, keepdims=True))
+        values /= values.sum(axis=-1, keepdims=True)
+    elif activation == "sigmoid":
+        values = 0.5 + 0.5 * np.tanh(0.5 * values)  # this form cannot overflow
+    return values
+
+
+def class_scores(outputs: Arrays, settings: Dict[str, Any]) -> np.ndarray:
+    """One float32 score for each class."""
+    return activate(chosen_outputs(outputs, settings)[0].reshape(-1), settings["activation"])
+
+
+def best_classes(scores: np.ndarray, count: int) -> np.ndarray:
+    """Indices of the highest scores, best first; the lower index wins a tie."""
+    if len(scores) <= count:
+        return np.argsort(-scores, kind="stable")
+    contenders = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
+    return contenders[np.argsort(-scores[contenders], kind="stable")[:count]]

@@ -1,0 +1,49 @@
+"""Semantic masks in the picture's own pixels."""
+
+import cv2
+import numpy as np
+
+from edgekit.runtime.backends.base import Arrays
+from edgekit.runtime.decoders.classes import chosen_outputs
+from edgekit.runtime.geometry import Geometry
+from edgekit.runtime.spec import Task
+
+
+def _class_map(array: np.ndarray, task: Task) -> np.ndarray:
+    """A class for each cell of the model's output."""
+    array = array[0] if array.ndim > 2 and array.shape[0] == 1 else array
+    if array.ndim == 3:
+        axis = 2 if task.output.get("layout") == "nhwc" else 0
+        if array.shape[axis] > 1:
+            classes = array.argmax(axis)
+            return np.asarray(classes, np.uint8 if array.shape[axis] < 256 else np.uint16)
+        array = array.squeeze(axis)
+    activation = task.output.get("activation")
+    if activation and array.dtype.kind == "f":  # one score a pixel: foreground or not
+        return np.asarray(array > (0.5 if activation == "none" else 0), np.uint8)
+    return array.astype(np.uint8 if array.max() < 256 else np.uint16)
+
+
+def decode_mask(outputs: Arrays, geometry: Geometry, task: Task) -> np.ndarray:
+    """Height x width class ids, uint8 or uint16. What a crop left out has the type's largest id."""
+    classes = _class_map(chosen_outputs(outputs, task.output)[0], task)
+    # One affine step undoes the output's stride, the padding and the resize, centre to centre.
+    to_cells = np.zeros((2, 3))
+    for axis, size in enumerate((task.input.width, task.input.height)):
+        cells = classes.shape[1 - axis] / size
+        step = geometry.zoom[axis] * cells
+        to_cells[axis, axis] = step
+        to_cells[axis, 2] = geometry.target[axis] * cells + step / 2 - 0.5
+    x, y, width, height = geometry.source
+    mask = cv2.warpAffine(
+        classes,
+        to_cells,
+        (width, height),
+        flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP,
+        borderMode=cv2.BORDER_REPLICATE,
+    )
+    if (width, height) == (geometry.width, geometry.height):
+        return mask
+    whole = np.full((geometry.height, geometry.width), np.iinfo(mask.dtype).max, mask.dtype)
+    whole[y : y + height, x : x + width] = mask
+    return whole

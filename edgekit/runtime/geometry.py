@@ -1,0 +1,43 @@
+"""Where a picture lands in the model's input, and the way back."""
+
+from functools import lru_cache
+from typing import NamedTuple, Tuple
+
+from edgekit.runtime.spec import InputSpec
+
+Rect = Tuple[int, int, int, int]  # x, y, width, height
+
+
+class Geometry(NamedTuple):
+    """The `source` rectangle of such a picture fills the `target` rectangle of the input."""
+
+    width: int
+    height: int
+    source: Rect
+    target: Rect
+
+    @property
+    def zoom(self) -> Tuple[float, float]:
+        """Input pixels for each picture pixel, across and down."""
+        return self.target[2] / self.source[2], self.target[3] / self.source[3]
+
+
+def place(width: int, height: int, spec: InputSpec) -> Geometry:
+    return _place(width, height, spec.width, spec.height, spec.resize, spec.align, spec.crop)
+
+
+@lru_cache(maxsize=64)
+def _place(
+    width: int, height: int, to_width: int, to_height: int, resize: str, align: str, crop: float
+) -> Geometry:
+    source, target = (0, 0, width, height), (0, 0, to_width, to_height)
+    if resize == "crop":
+        ratio = min(width / to_width, height / to_height) * crop
+        w, h = max(1, round(to_width * ratio)), max(1, round(to_height * ratio))
+        source = ((width - w) // 2, (height - h) // 2, w, h)
+    elif resize == "letterbox":
+        ratio = min(to_width / width, to_height / height)
+        w, h = max(1, round(width * ratio)), max(1, round(height * ratio))
+        x, y = ((to_width - w) // 2, (to_height - h) // 2) if align == "center" else (0, 0)
+        target = (x, y, w, h)
+    return Geometry(width, height, source, target)

@@ -1,0 +1,101 @@
+"""A backend with its preprocessing and decoding: the one path from a picture to an answer."""
+
+import importlib
+import os
+from typing import Any, Dict, Optional, Tuple, Union
+
+import numpy as np
+
+from edgekit.runtime.answers import answer_fields
+from edgekit.runtime.backends.base import Arrays, Backend, RunOptions
+from edgekit.runtime.decoders.boxes import BoxDecoder
+from edgekit.runtime.decoders.classes import class_scores
+from edgekit.runtime.decoders.masks import decode_mask
+from edgekit.runtime.errors import EdgekitError
+from edgekit.runtime.files import StrPath
+from edgekit.runtime.geometry import Geometry
+from edgekit.runtime.images import Encoded, Image, decode_image, from_array, read_image
+from edgekit.runtime.manifest import Manifest, read_manifest
+from edgekit.runtime.preprocess import Preprocessor
+from edgekit.runtime.spec import Feed, Task
+from edgekit.runtime.targets import TARGETS
+
+Picture = Union[Image, np.ndarray, Encoded, StrPath]
+
+
+class Model:
+    """Call it with a picture, or go stage by stage. One thread uses it at a time."""
+
+    def __init__(self, backend: Backend, task: Task, feed: Feed, folder: str = "") -> None:
+        """`folder` is where a user's decoder file is looked for."""
+        self.backend, self.task, self.feed = backend, task, feed
+        self._preprocess = Preprocessor(task.input, feed)
+        self._boxes = BoxDecoder(task, folder) if task.kind == "detect" else None
+
+    def __call__(self, picture: Picture) -> Dict[str, Any]:
+        """The fields of ``predict``; a ``mask`` and raw ``outputs`` stay arrays."""
+        return answer_fields(self.answer(picture), self.task)
+
+    def answer(self, picture: Picture) -> Any:
+        """What `decode` gives for a picture."""
+        tensor, geometry = self.prepare(self.read(picture))
+        return self.decode(self.infer(tensor), geometry)
+
+    def read(self, picture: Picture) -> Image:
+        """Take a path, a file's bytes, or a uint8 BGR array."""
+        if isinstance(picture, Image):
+            return picture
+        if isinstance(picture, np.ndarray):
+            return from_array(picture)
+        if isinstance(picture, (bytes, bytearray, memoryview)):
+            return decode_image(picture, self.task.input)
+        return read_image(picture, self.task.input)
+
+    def prepare(self, image: Image) -> Tuple[np.ndarray, Geometry]:
+        """The input tensor, valid until the next call."""
+        return self._preprocess(image)
+
+    def infer(self, tensor: np.ndarray) -> Arrays:
+        """Named outputs, valid until the next call."""
+        return self.backend.run({self.feed.name: tensor})
+
+    def decode(self, outputs: Arrays, geometry: Geometry) -> Any:
+        """By task: a score a class, N x 6 boxes, a mask, or named arrays. The caller owns them."""
+        if self._boxes:
+            return self._boxes(outputs, geometry)
+        if self.task.kind == "classify":
+            return class_scores(outputs, self.task.output)
+        if self.task.kind == "segment":
+            return decode_mask(outputs, geometry, self.task)
+        return {name: np.array(array) for name, array in outputs.items()}
+
+    def close(self) -> None:
+        self.backend.close()
+
+    def __enter__(self) -> "Model":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+def backend_module(manifest: Manifest) -> Any:
+    try:
+        return importlib.import_module(TARGETS[manifest.target].backend)
+    except ImportError as error:
+        raise EdgekitError(
+            f"{manifest.name} is built for {manifest.target}, which does not load on this machine "
+            f"({error}). Install that runtime, or build for this machine with another --target."
+        ) from error
+
+
+def open_model(
+    folder: StrPath, options: Optional[RunOptions] = None, beside: Optional[Model] = None
+) -> Model:
+    """Open a bundle. With `beside`, share that model's weights where the runtime allows it."""
+    folder = os.fspath(folder)
+    manifest = read_manifest(folder)
+    backend = beside.backend.sibling() if beside else None
+    if backend is None:
+        backend = backend_module(manifest).open_backend(folder, manifest, options or RunOptions())
+    return Model(backend, manifest.task, manifest.feed, folder)

@@ -1,0 +1,36 @@
+"""The one table of targets. Modules are named, not imported: a board has only one runtime."""
+
+from typing import Dict, NamedTuple, Tuple
+
+PRECISIONS = ("fp32", "fp16", "int8")
+
+
+class Target(NamedTuple):
+    name: str
+    precisions: Tuple[str, ...]
+    # Distributions whose versions shape the converted file, and so belong in a build's cache key.
+    tools: Tuple[str, ...] = ()
+    # The optional dependency group of edgekit that brings those tools.
+    extra: str = ""
+
+    @property
+    def backend(self) -> str:
+        return "edgekit.runtime.backends." + self.name
+
+    @property
+    def converter(self) -> str:
+        return "edgekit.convert.targets." + self.name
+
+
+TARGETS: Dict[str, Target] = {
+    target.name: target
+    for target in (
+        Target("onnxruntime", ("fp32", "int8")),
+        Target("tflite", PRECISIONS, ("ai-edge-litert",)),
+        Target("armnn", PRECISIONS, ("ai-edge-litert",)),
+        Target("tensorrt", PRECISIONS),
+        Target("torch2trt", ("fp32", "fp16"), ("torch", "onnx2torch"), "torch"),
+        Target("torchlite", ("fp32", "int8"), ("torch", "onnx2torch"), "torch"),
+        Target("executorch", ("fp32", "int8"), ("torch", "onnx2torch", "executorch"), "executorch"),
+    )
+}
