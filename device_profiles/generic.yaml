@@ -1,0 +1,16 @@
+name: generic
+description: Any other Linux machine. Without a probe, files are written for the host's own runtimes.
+default: {target: onnxruntime, precision: int8}
+targets:
+  onnxruntime: {wheel: onnxruntime}
+  tflite: {wheel: ai-edge-litert}
+  armnn:
+    version: "23.08"
+    system:
+      - {name: Arm NN, module: pyarmnn, apt: [python3-pyarmnn]}
+  tensorrt:
+    version: "10.3.0"
+    system:
+      - {name: TensorRT, module: tensorrt, manual: install TensorRT and its Python module from NVIDIA}
+  torchlite: {wheel: torch}
+  executorch: {wheel: executorch}

@@ -1,0 +1,38 @@
+name: orin-nano
+description: Jetson Orin Nano, JetPack 6.2
+compatible: [p3767-0003, p3767-0004, p3767-0005]
+arch: aarch64
+python: "3.10"
+glibc: "2.35"
+memory_mb: 8192
+cpu: {cores: 6, features: [asimddp, asimdhp]}
+gpu: {kind: cuda, compute_capability: "8.7", fp16: true, int8: true, dla_cores: 0}
+csi: argus
+cameras:
+  - name: JetPack's OpenCV, with GStreamer
+    module: cv2
+    apt: [nvidia-opencv, nvidia-l4t-gstreamer, python3-numpy]
+power_mode: 15W
+default: {target: tensorrt, precision: fp16}
+targets:
+  tensorrt:
+    version: "10.3.0"
+    system:
+      - &tensorrt {name: TensorRT, module: tensorrt, apt: [python3-libnvinfer]}
+  torch2trt:
+    version: "10.3.0"
+    options: {torch: "2.5.0"}
+    system:
+      - *tensorrt
+      - &torch
+        name: PyTorch for Jetson
+        module: torch
+        manual: install NVIDIA's PyTorch wheel for this JetPack
+      - name: torch2trt
+        module: torch2trt
+        manual: install it from github.com/NVIDIA-AI-IOT/torch2trt, after PyTorch
+  torchlite:
+    version: "2.5.0"
+    system: [*torch]
+  onnxruntime: {wheel: onnxruntime, version: "1.23.2"}
+  tflite: {wheel: ai-edge-litert, version: "2.4.1"}

@@ -1,0 +1,1 @@
+"""Reads and checks recipes, profiles and inventories."""

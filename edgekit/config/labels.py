@@ -1,0 +1,48 @@
+"""Label lists. A label's place is its class id, so nothing may shift them unnoticed."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from edgekit.config.text import read_text
+from edgekit.config.yamlfile import read_yaml
+from edgekit.runtime.errors import InputError
+
+MAX_BYTES = 16 << 20
+MAX_ID = 1_000_000
+_NUMBERED = re.compile(r"(0|[1-9]\d{0,5})(?:\s*[:,;]\s*|\s+)(\S.*)")
+
+
+def labels_by_id(names: dict[Any, Any]) -> list[str]:
+    """A list from a map of ids to names. An id without a name is called by its number."""
+    by_id = {int(index): str(name) for index, name in names.items()}
+    if not by_id or min(by_id) < 0 or max(by_id) > MAX_ID:
+        raise ValueError(f"class ids must be from 0 to {MAX_ID:,}")
+    return [by_id.get(index, str(index)) for index in range(max(by_id) + 1)]
+
+
+def read_labels(path: Path) -> list[str]:
+    """One name a line, perhaps after its id; or a YAML or JSON list or map of names."""
+    if path.suffix.lower() in (".yaml", ".yml", ".json"):
+        return _structured(path)
+    lines = [line.strip() for line in read_text(path, MAX_BYTES).split("\n")]
+    labels = [line for line in lines if line]
+    if not labels:
+        raise InputError(f"{path} has no labels. Write one name a line, in class order.")
+    pairs = [(int(m[1]), m[2]) for m in map(_NUMBERED.fullmatch, labels) if m]
+    ids = [index for index, _ in pairs]
+    if len(pairs) == len(labels) and ids[0] == 0 and ids == sorted(set(ids)):
+        return labels_by_id(dict(pairs))
+    return labels
+
+
+def _structured(path: Path) -> list[str]:
+    names = read_yaml(path, text_keys=("names", "id2label")).data
+    if isinstance(names, dict):
+        names = names.get("names") or names.get("id2label") or names
+    try:
+        return [str(name) for name in names] if isinstance(names, list) else labels_by_id(names)
+    except (ValueError, AttributeError):
+        raise InputError(
+            f"{path} holds no labels. Give a list of names, or a map of class ids to names."
+        ) from None

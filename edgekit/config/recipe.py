@@ -1,0 +1,171 @@
+"""A recipe: what to build and how to run it."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationInfo,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
+
+from edgekit.config.schema import AnyCase, Number, Section, validate
+from edgekit.config.text import suggest
+from edgekit.config.yamlfile import Document, read_yaml
+from edgekit.runtime.errors import InputError
+from edgekit.runtime.targets import PRECISIONS, TARGETS
+
+DECODERS = ("yolov5", "yolov8", "yolo-e2e", "yolox", "ssd", "detr", "tflite-detection")
+MODEL_SUFFIXES = (".onnx", ".tflite", ".pt", ".pt2", ".pth", ".torchscript", ".safetensors")
+
+
+def beside(folder: Path, name: str | Path) -> Path:
+    """A path that was written relative to a file in `folder`, perhaps on Windows."""
+    path = folder / Path(name).expanduser()
+    return (
+        path if path.exists() else folder / Path(str(name).replace("\\", "/")).expanduser()
+    ).absolute()
+
+
+def _from_recipe(path: Path, info: ValidationInfo) -> Path:
+    return beside(info.context["folder"], path) if info.context else path
+
+
+RecipePath = Annotated[Path, AfterValidator(_from_recipe)]
+Share = Annotated[Number, Field(ge=0, le=1)]
+Positive = Annotated[Number, Field(gt=0)]
+Side = Annotated[int, Field(gt=0, le=16384)]
+PerChannel = Annotated[
+    tuple[Number, ...],
+    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
+    WithJsonSchema({"type": ["number", "string", "array"]}),
+]
+TargetName = Annotated[Literal[("auto", *TARGETS)], AnyCase]  # type: ignore[valid-type]
+PrecisionName = Annotated[Literal[("auto", *PRECISIONS)], AnyCase]  # type: ignore[valid-type]
+
+
+class Input(Section):
+    """What is left unset comes from the model's own metadata, and then from the defaults."""
+
+    width: Side | None = None
+    height: Side | None = None
+    color: Annotated[Literal["rgb", "bgr", "gray"] | None, AnyCase] = None
+    resize: Annotated[Literal["stretch", "crop", "letterbox"] | None, AnyCase] = None
+    align: Annotated[Literal["center", "top-left"] | None, AnyCase] = None
+    pad: Annotated[int, Field(ge=0, le=255)] | None = None
+    crop: Annotated[Number, Field(gt=0, le=1)] | None = None
+    scale: Positive | None = None
+    mean: PerChannel | None = None
+    std: PerChannel | None = None
+    layout: Annotated[Literal["nchw", "nhwc"] | None, AnyCase] = None
+    reduce_jpeg: bool | None = None
+
+    @field_validator("mean", "std")
+    @classmethod
+    def _one_or_three(cls, values: tuple[float, ...], info: ValidationInfo) -> tuple[float, ...]:
+        if len(values) not in (1, 3):
+            raise ValueError("give one value, or one for each of the three channels")
+        if info.field_name == "std" and 0 in values:
+            raise ValueError("values are divided by std, so it must not hold 0")
+        return values
+
+
+class Output(Section):
+    """Further keys are allowed beside a user's decoder, which receives them."""
+
+    model_config = ConfigDict(extra="allow")
+
+    decoder: str | None = None
+    labels: list[str] | RecipePath | None = None
+    threshold: Share = 0.25
+    iou: Share = 0.45
+    max_detections: Annotated[int, Field(gt=0)] = 300
+    top: Annotated[int, Field(gt=0)] = 5
+    activation: Annotated[Literal["softmax", "sigmoid", "none"] | None, AnyCase] = None
+    tensors: list[str] | None = None
+    strides: list[Annotated[int, Field(gt=0)]] | None = None
+    layout: Annotated[Literal["nchw", "nhwc"] | None, AnyCase] = None
+
+    @field_validator("decoder")
+    @classmethod
+    def _known_decoder(cls, decoder: str, info: ValidationInfo) -> str:
+        if match := re.fullmatch(r"(.+\.py):(\w+)", decoder):
+            return f"{_from_recipe(Path(match[1]), info)}:{match[2]}"
+        if decoder.lower() not in DECODERS:
+            hint = suggest(decoder, (*DECODERS, "decode.py:function"))
+            raise ValueError(f"there is no such decoder. {hint.rstrip('.')}")
+        return decoder.lower()
+
+
+class Floors(Section):
+    min_retained: Share | None = None
+    min_score: Share | None = None
+
+
+class Budget(Section):
+    min_fps: Positive | None = None
+    max_age_ms: Positive | None = None
+
+
+class Recipe(Section):
+    model: Annotated[str, Field(min_length=1)]
+    name: Annotated[str, Field(pattern=r"^\w[\w .+-]*$", max_length=100)] | None = None
+    weights: str | None = None
+    arguments: dict[str, Any] = {}  # keyword arguments for a class, factory, timm or torchvision
+    allow_pickle: bool = False
+    task: Annotated[Literal["classify", "detect", "segment", "raw"] | None, AnyCase] = None
+    input: Input = Input()
+    output: Output = Output()
+    calibration: RecipePath | None = None
+    validation: RecipePath | None = None
+    accuracy: Floors = Floors()
+    target: TargetName = "auto"
+    precision: PrecisionName = "auto"
+    options: dict[TargetName, dict[str, Any]] = {}  # by target; each converter checks its own
+    source: str | dict[str, str] | None = None
+    sinks: list[dict[str, Any]] = []
+    budget: Budget = Budget()
+
+    _path: Path = PrivateAttr(Path("recipe.yaml"))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_sink_is_a_list(cls, data: Any) -> Any:
+        if isinstance(data, dict) and isinstance(data.get("sinks"), dict):
+            return data | {"sinks": [data["sinks"]]}
+        return data
+
+    @property
+    def path(self) -> Path:
+        """The file that it was read from. `model`, `weights` and `source` are relative to it."""
+        return self._path
+
+    @property
+    def title(self) -> str:
+        return self.name or self._path.stem
+
+
+def recipe_from(document: Document) -> Recipe:
+    recipe = validate(Recipe, document)
+    recipe._path = document.path
+    if ":" not in (recipe.output.decoder or ""):
+        for key in recipe.output.model_extra or {}:
+            raise InputError(
+                f"{document.where(('output', key))}: output.{key} is not a known key. "
+                + suggest(key, Output.model_fields)
+            )
+    return recipe
+
+
+def read_recipe(path: str | Path) -> Recipe:
+    path = Path(path)
+    if path.suffix.lower() in MODEL_SUFFIXES:
+        raise InputError(f"{path} is a model, not a recipe. Write one with: edgekit init {path}")
+    return recipe_from(read_yaml(path, text_keys=("labels", "name", "tensors")))
