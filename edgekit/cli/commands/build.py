@@ -1,0 +1,33 @@
+import argparse
+import shlex
+
+from edgekit.cli.arguments import add_build_choices, add_device
+from edgekit.cli.output import print_json
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("recipe")
+    board = parser.add_mutually_exclusive_group()
+    board.add_argument("--profile", metavar="P", help="a kind of board, or a profile's path")
+    add_device(parser, board)
+    add_build_choices(parser)
+    parser.add_argument("--output", "-o", metavar="DIR", help="the bundle's folder")
+
+
+def run(args: argparse.Namespace) -> None:
+    from edgekit.workflows.build import build
+
+    built = build(
+        args.recipe,
+        profile=args.profile,
+        target=args.target,
+        precision=args.precision,
+        output=args.output,
+    )
+    if args.json:
+        print_json(built)
+        return
+    bundle = shlex.quote(str(built.bundle))
+    print(f"Built {built.target} {built.precision}: {built.bundle}")
+    print(built.accuracy.get("summary", ""))
+    print(f"Next: edgekit deploy {bundle} --device {shlex.quote(args.device or 'BOARD')}")

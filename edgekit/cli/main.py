@@ -1,0 +1,105 @@
+# PYTHON_ARGCOMPLETE_OK
+"""The `edgekit` command."""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+import edgekit
+from edgekit.cli.output import print_json
+from edgekit.runtime.errors import EdgekitError
+
+COMMANDS = {
+    "init": "write a recipe for a model",
+    "build": "convert a recipe's model and check its answers",
+    "predict": "run a bundle on images, on this machine",
+    "add": "record a board and give it this machine's key",
+    "doctor": "check that a board can run a model",
+    "deploy": "put a recipe or a bundle on boards and start it",
+    "bench": "measure the camera pipeline on boards",
+    "tune": "find the fastest build that keeps the accuracy floor",
+    "status": "show what boards are running",
+    "logs": "show a board's log",
+    "watch": "open a live page of a board's camera and answers",
+    "capture": "bring frames back from a board's camera",
+    "rollback": "return boards to their previous release",
+    "stop": "stop the service on boards",
+    "provision": "set boards up with Ansible",
+    "report": "write results as HTML, Markdown or CSV",
+    "cache": "show or trim the cache",
+    "schema": "print the JSON Schema of recipes or profiles",
+}
+
+log = logging.getLogger("edgekit")
+
+
+def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
+    """Only the commands among `words` are imported, so that start-up stays quick."""
+    parser = argparse.ArgumentParser(prog="edgekit", description=edgekit.__doc__.splitlines()[0])
+    parser.add_argument("--version", action="version", version=f"edgekit {edgekit.__version__}")
+    _add_common(parser, default=False)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    chosen = next((word for word in words if word in COMMANDS), None)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
+        if name == chosen:
+            module = importlib.import_module(f"edgekit.cli.commands.{name}")
+            module.configure(command)
+            command.set_defaults(run=module.run)
+            _add_common(command, default=argparse.SUPPRESS)
+    return parser
+
+
+def _add_common(parser: argparse.ArgumentParser, default: object) -> None:
+    for flag, text in (("--json", "print one JSON document"), ("--verbose", "show tracebacks")):
+        parser.add_argument(flag, action="store_true", default=default, help=text)
+
+
+class _Format(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        return prefix + super().format(record)
+
+
+def _log_to_stderr(verbose: bool) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Format())
+    log.handlers = [handler]
+    log.propagate = False
+    log.setLevel(logging.DEBUG if verbose else logging.INFO)
+    # Without a handler of their own, libraries' records would be printed with their tracebacks.
+    logging.getLogger().handlers = [handler if verbose else logging.NullHandler()]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if "_ARGCOMPLETE" in os.environ:
+        import argcomplete
+
+        argcomplete.autocomplete(_parser(os.environ.get("COMP_LINE", "").split()))
+    argv = sys.argv[1:] if argv is None else argv
+    args = _parser(argv).parse_args(argv)
+    _log_to_stderr(args.verbose)
+    try:
+        return int(args.run(args) or 0)
+    except EdgekitError as error:
+        message, status = str(error), error.exit_status
+        log.error("%s", message, exc_info=args.verbose)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        message, status = "Interrupted.", 130
+        log.error("%s", message)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        message, status = f"{place}{error.strerror or error}.", 2 if error.filename else 1
+        log.error("%s", message, exc_info=args.verbose)
+    except Exception as error:
+        message, status = f"{error!r}. This is a fault in edgekit; --verbose shows where.", 1
+        log.error("%s", message, exc_info=args.verbose)
+    if args.json:
+        print_json({"error": message})
+    return status

@@ -1,0 +1,1 @@
+"""Turns a source model into a verified bundle."""

@@ -1,0 +1,82 @@
+"""The key of a build: everything that shapes its bundle, and nothing else."""
+
+import contextlib
+import hashlib
+import json
+import os
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from edgekit.config.profile import Profile
+from edgekit.config.recipe import Recipe
+from edgekit.convert.sources.locate import locate_model, locate_weights
+from edgekit.runtime.files import sha256_file
+from edgekit.runtime.targets import TARGETS
+
+_ALWAYS = ("numpy", "onnx", "onnxruntime", "onnxslim", "opencv-python-headless", "opencv-python")
+_TORCH = ("torch", "torchvision", "timm", "transformers", "ultralytics")
+_NOT_IN_A_BUNDLE = {"source", "sinks", "budget", "target", "precision", "options"}
+
+
+def _content(path: Path, suffix: str = "") -> Any:
+    """The hash of a file, or of each file in a folder. What is missing is reported elsewhere."""
+    if path.is_file():
+        return sha256_file(path)
+    hashes, seen = {}, set()
+    for root, folders, names in os.walk(path, followlinks=True):
+        repeated = os.path.realpath(root) in seen
+        seen.add(os.path.realpath(root))
+        folders[:] = [] if repeated else [name for name in folders if not name.startswith(".")]
+        for file in (Path(root, name) for name in names if name.endswith(suffix)):
+            if file.is_file() and not file.name.startswith("."):
+                hashes[file.relative_to(path).as_posix()] = sha256_file(file)
+    return hashes
+
+
+def _model_content(recipe: Recipe) -> Any:
+    located = locate_model(recipe)
+    if located.path is None:
+        return recipe.model
+    if located.kind == "onnx":
+        from edgekit.convert.sources.onnx_file import sidecar_files
+
+        return [sha256_file(file) for file in (located.path, *sidecar_files(located.path))]
+    if located.kind == "code":
+        from edgekit.convert.sources.neighbours import code_files
+
+        files = code_files(located.path, [located.path.parent, recipe.path.parent])
+        return [located.module, located.name, *(sha256_file(file) for file in files)]
+    return _content(located.path)
+
+
+def _versions(names: tuple[str, ...]) -> dict[str, str]:
+    versions = {}
+    for name in names:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
+
+
+def build_key(recipe: Recipe, profile: Profile, target: str, precision: str) -> str:
+    settings = recipe.model_dump(exclude=_NOT_IN_A_BUNDLE)
+    settings |= {"name": recipe.title, "model": _model_content(recipe)}
+    settings["stated"] = sorted(recipe.output.model_fields_set)
+    if recipe.weights and not recipe.weights.startswith("hf:"):
+        settings["weights"] = sha256_file(locate_weights(recipe) or "")
+    file, is_users, function = (recipe.output.decoder or "").rpartition(":")
+    if is_users:
+        settings["output"]["decoder"] = [_content(Path(file)), function]
+    package = Path(__file__).parents[1]
+    is_file = locate_model(recipe).kind in ("onnx", "tflite")
+    parts = {
+        "recipe": settings,
+        "for": [target, precision, recipe.options.get(target)],
+        "profile": profile.model_dump(include={"name", "arch", "gpu"})
+        | {"features": profile.cpu.features, "runtime": profile.targets[target].model_dump()},
+        "tools": _versions(_ALWAYS + TARGETS[target].tools + (() if is_file else _TORCH)),
+        "edgekit": [_content(package / part, ".py") for part in ("config", "convert", "runtime")],
+    }
+    # Each path that is left in the recipe counts by its content.
+    text = json.dumps(parts, sort_keys=True, default=_content)
+    return hashlib.sha256(text.encode()).hexdigest()[:24]

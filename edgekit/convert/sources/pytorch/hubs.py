@@ -1,0 +1,151 @@
+"""Models by name from timm, torchvision and Hugging Face, with the preprocessing each publishes."""
+
+from typing import Any
+
+import torch
+
+from edgekit.config.extras import require
+from edgekit.config.labels import labels_by_id
+from edgekit.config.recipe import Recipe
+from edgekit.convert.sources.described import Described
+from edgekit.convert.sources.locate import Located
+from edgekit.runtime.errors import InputError
+
+
+def _normalised(mean: Any, std: Any) -> dict[str, Any]:
+    return {"input.mean": [float(v) for v in mean], "input.std": [float(v) for v in std]}
+
+
+def read_timm(recipe: Recipe, located: Located) -> Described:
+    timm = require("timm", "torch", f"{recipe.path}: {recipe.model}")
+    name = located.name.removeprefix("timm/")
+    name = f"hf-hub:{name}" if "/" in name else name
+    arguments = {"pretrained": not recipe.weights} | recipe.arguments
+    torch.manual_seed(0)
+    with timm.layers.set_layer_config(exportable=True):
+        module = timm.create_model(name, **arguments)
+    config = timm.data.resolve_model_data_config(module)
+    _, height, width = config["input_size"]
+    facts = {"input.width": width, "input.height": height}
+    if arguments.get("in_chans") == 1:
+        facts["input.color"] = "gray"
+    else:
+        facts |= _normalised(config["mean"], config["std"])
+    if config["crop_mode"] != "squash":
+        facts |= {"input.resize": "crop", "input.crop": min(1.0, config["crop_pct"])}
+    if getattr(module, "num_classes", 0):
+        facts["task"] = "classify"
+        if not recipe.weights and "num_classes" not in arguments:
+            facts |= _timm_labels(timm, module)
+    return Described(recipe.model, module=module, facts=facts)
+
+
+def _timm_labels(timm: Any, module: Any) -> dict[str, Any]:
+    if names := module.pretrained_cfg.get("label_names"):
+        return {"output.labels": labels_by_id(names) if isinstance(names, dict) else list(names)}
+    if subset := timm.data.infer_imagenet_subset(module):
+        info = timm.data.ImageNetInfo(subset)
+        described = (info.index_to_description(index) for index in range(info.num_classes()))
+        return {"output.labels": [text.split(",")[0] for text in described]}
+    return {}
+
+
+def read_torchvision(recipe: Recipe, located: Located) -> Described:
+    models = require("torchvision.models", "torch", f"{recipe.path}: {recipe.model}")
+    family = models.get_model_builder(located.name).__module__.split(".")[2]
+    if family in ("detection", "video", "optical_flow", "quantization"):
+        raise InputError(
+            f"{recipe.path}: {recipe.model} is one of torchvision's {family} models, which do not "
+            "map one picture to plain tensors. Wrap it in a module that does, as net.py:Net."
+        )
+    published = models.get_model_weights(located.name).DEFAULT
+    arguments: dict[str, Any] = {"weights": None if recipe.weights else published}
+    if family == "segmentation":
+        arguments["weights_backbone"] = None
+    arguments |= recipe.arguments
+    torch.manual_seed(0)
+    module = models.get_model(located.name, **arguments)
+    steps = published.transforms()
+    facts = _normalised(steps.mean, steps.std)
+    if family == "segmentation":
+        side = steps.resize_size[0]
+        facts |= {"task": "segment", "output.tensors": ["out"]}
+    else:
+        side = steps.crop_size[0]
+        kept = min(1.0, side / steps.resize_size[0])
+        facts |= {"task": "classify", "input.resize": "crop", "input.crop": kept}
+    if "num_classes" not in arguments:
+        facts["output.labels"] = list(published.meta["categories"])
+    facts |= {"input.width": side, "input.height": side}
+    return Described(recipe.model, module=module, facts=facts)
+
+
+# By the end of an architecture's name: its task, and the outputs that are answers.
+_HEADS = {
+    "ForImageClassification": ({"task": "classify"}, ["logits"]),
+    "ForImageClassificationWithTeacher": ({"task": "classify"}, ["logits"]),
+    "ForSemanticSegmentation": ({"task": "segment", "output.layout": "nchw"}, ["logits"]),
+    "ForObjectDetection": ({"task": "detect", "output.decoder": "detr"}, ["logits", "pred_boxes"]),
+}
+
+
+class _Answers(torch.nn.Module):
+    def __init__(self, model: Any, names: list[str]) -> None:
+        super().__init__()
+        # This name makes `load_weights` see the keys as the inner model's.
+        self.module, self.names = model, names
+
+    def forward(self, images: Any) -> dict[str, Any]:
+        outputs = self.module(pixel_values=images)
+        return {name: outputs[name] for name in self.names or outputs}
+
+
+def read_transformers(recipe: Recipe, located: Located) -> Described:
+    if located.name.startswith("timm/"):
+        return read_timm(recipe, located)
+    transformers = require("transformers", "hf", f"{recipe.path}: {recipe.model}")
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    place = str(located.path or located.name)
+    config = transformers.AutoConfig.from_pretrained(place, **recipe.arguments)
+    if getattr(config, "use_pretrained_backbone", False):
+        config.use_pretrained_backbone = False  # the checkpoint holds the backbone too
+    architecture = (config.architectures or ["AutoModel"])[0]
+    model, loading = getattr(transformers, architecture).from_pretrained(
+        place, config=config, attn_implementation="eager", output_loading_info=True
+    )
+    if missing := sorted(loading["missing_keys"]):
+        raise InputError(
+            f"{recipe.path}: {recipe.model} lacks weights for {', '.join(missing[:3])}, which "
+            "would be random. Use a trained checkpoint."
+        )
+    head, names = next((v for k, v in _HEADS.items() if architecture.endswith(k)), ({}, []))
+    facts = head | _processor_facts(transformers.AutoImageProcessor.from_pretrained(place), config)
+    if head:
+        facts["output.labels"] = labels_by_id(config.id2label)
+    if head.get("task") == "detect":
+        layers = [m for name, m in model.named_modules() if "class" in name]
+        has_nothing_class = config.num_labels + 1 in (getattr(m, "out_features", 0) for m in layers)
+        facts["output.activation"] = "softmax" if has_nothing_class else "sigmoid"
+    return Described(recipe.model, module=_Answers(model, names), facts=facts)
+
+
+def _processor_facts(processor: Any, config: Any) -> dict[str, Any]:
+    settings = processor.to_dict()
+    facts: dict[str, Any] = {}
+    facts["input.scale"] = (
+        settings.get("rescale_factor", 1 / 255) if settings.get("do_rescale", True) else 1.0
+    )
+    if settings.get("do_normalize") and settings.get("image_mean"):
+        facts |= _normalised(settings["image_mean"], settings["image_std"])
+    if settings.get("do_flip_channel_order"):
+        facts["input.color"] = "bgr"
+    size, crop = dict(settings.get("size") or {}), dict(settings.get("crop_size") or {})
+    height = size.get("height") or size.get("shortest_edge") or getattr(config, "image_size", None)
+    width = size.get("width") or height
+    if settings.get("do_center_crop") and crop.get("height") and height:
+        facts |= {"input.resize": "crop", "input.crop": min(1.0, crop["height"] / height)}
+        height, width = crop["height"], crop["width"]
+    elif settings.get("crop_pct") and height and height < 384:  # larger sizes are not cropped
+        facts |= {"input.resize": "crop", "input.crop": settings["crop_pct"]}
+    return facts | {"input.height": height, "input.width": width}

@@ -1,0 +1,161 @@
+"""Loads a PyTorch module from a file, from the user's code or from a hub."""
+
+import contextlib
+import importlib
+import importlib.util
+import json
+import logging
+import operator
+import sys
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from edgekit.config.recipe import Recipe
+from edgekit.convert.sources.described import Described
+from edgekit.convert.sources.locate import Located, first_line, locate_weights
+from edgekit.convert.sources.onnx_file import metadata_facts
+from edgekit.convert.sources.pytorch import hubs
+from edgekit.convert.sources.pytorch.checkpoints import (
+    find_module,
+    is_torchscript,
+    load_weights,
+    read_checkpoint,
+)
+from edgekit.convert.sources.pytorch.ultralytics_file import is_ultralytics, read_ultralytics
+from edgekit.runtime.errors import EdgekitError, InputError
+
+log = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def _importing_from(*folders: Path) -> Iterator[None]:
+    """Let the user's code import its neighbours, and forget them for the next recipe."""
+    names = [str(folder.absolute()) for folder in folders]
+    before, wrote_bytecode = set(sys.modules), sys.dont_write_bytecode
+    sys.path[:0] = names
+    sys.dont_write_bytecode = True
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = wrote_bytecode
+        for name in names:
+            sys.path.remove(name)
+        for name in set(sys.modules) - before:
+            file = Path(vars(sys.modules[name]).get("__file__") or "/")
+            top = name.partition(".")[0]
+            if any(file == Path(n, f"{top}.py") or Path(n, top) in file.parents for n in names):
+                del sys.modules[name]
+
+
+def _from_code(recipe: Recipe, located: Located) -> Described:
+    if located.module:
+        code = importlib.import_module(located.module)
+    else:
+        assert located.path
+        spec = importlib.util.spec_from_file_location("edgekit_user_model", located.path)
+        assert spec and spec.loader
+        code = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(code)
+    made = operator.attrgetter(located.name)(code)
+    torch.manual_seed(0)  # so that weights which nothing loads are the same in every build
+    module = made if isinstance(made, torch.nn.Module) else made(**recipe.arguments)
+    if not isinstance(module, torch.nn.Module):
+        raise InputError(
+            f"{recipe.path}: {recipe.model} gives a {type(module).__name__}. "
+            "Name a torch.nn.Module class, or a function that returns one."
+        )
+    if isinstance(made, type) and not recipe.weights:
+        log.warning("%s has no `weights`, so it runs as its constructor left it.", recipe.path)
+    return Described(recipe.model, module=module)
+
+
+def _from_file(recipe: Recipe, located: Located) -> Described:
+    path = located.path
+    assert path
+    if is_torchscript(path):
+        extra = {"config.txt": ""}
+        module = torch.jit.load(path, map_location="cpu", _extra_files=extra)
+        facts = metadata_facts(json.loads(extra["config.txt"] or "{}"))
+        return Described(str(path), module=module, facts=facts)
+    if is_ultralytics(path):
+        return read_ultralytics(path, recipe.allow_pickle)
+    module = find_module(read_checkpoint(path, recipe.allow_pickle))
+    if module is None:
+        raise InputError(
+            f"{path} is a state dict: weights without a model. In the recipe, name the class with "
+            f"`model: net.py:Net` (or timm:NAME) and add `weights: {recipe.model}`."
+        )
+    return Described(str(path), module=module)
+
+
+def _from_program(recipe: Recipe, located: Located) -> Described:
+    program = torch.export.load(located.path)
+    (name,) = program.graph_signature.user_inputs
+    example = next(node for node in program.graph.nodes if node.name == name).meta["val"]
+    for node in program.graph.nodes:
+        schema = getattr(node.target, "_schema", None)
+        values = zip(schema.arguments if schema else [], node.args, strict=False)
+        trains = any(a.name in ("train", "training") and value is True for a, value in values)
+        if trains and "instance_norm" not in str(node.target):
+            raise InputError(
+                f"{located.path} was exported in training mode, which a .pt2 file fixes for good. "
+                "Call model.eval() and export it again."
+            )
+    shape = [side if isinstance(side, int) else None for side in example.shape]
+    return Described(str(located.path), module=program.module(), input_shape=shape)
+
+
+_READERS = {
+    "code": _from_code,
+    "pt": _from_file,
+    "pt2": _from_program,
+    "timm": hubs.read_timm,
+    "torchvision": hubs.read_torchvision,
+    "hf": hubs.read_transformers,
+}
+
+
+def read_module(recipe: Recipe, located: Located) -> Described:
+    weights = locate_weights(recipe)
+    folders = [recipe.path.parent]
+    if located.path and not located.module:
+        folders.insert(0, located.path.parent)
+    try:
+        with _importing_from(*folders), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            described = _READERS[located.kind](recipe, located)
+            if weights:
+                load_weights(described.module, weights, recipe.allow_pickle)
+    except EdgekitError:
+        raise
+    except Exception as error:
+        advice = {
+            "code": "Check the name, and give its constructor's settings under `arguments`",
+            "pt": "Save the file again",
+            "pt2": "Export it again with torch.export, with one picture as its input",
+        }.get(located.kind, "Check the name, and that huggingface.co can be reached")
+        raise InputError(
+            f"{recipe.path}: {recipe.model} does not load "
+            f"({type(error).__name__}: {first_line(error)}). {advice}."
+        ) from error
+    described.module = _for_inference(described.module)
+    return described
+
+
+def _for_inference(module: Any) -> Any:
+    while inner := getattr(module, "_orig_mod", None) or (
+        isinstance(module, torch.nn.DataParallel) and module.module
+    ):
+        module = inner
+    with contextlib.suppress(NotImplementedError):  # an exported program has no modes
+        module.eval()
+    return (
+        module.float().requires_grad_(False)
+        if not isinstance(module, torch.jit.ScriptModule)
+        else module.float()
+    )

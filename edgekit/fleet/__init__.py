@@ -1,0 +1,1 @@
+"""Reaches boards and changes what runs on them."""

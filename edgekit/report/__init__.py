@@ -1,0 +1,1 @@
+"""Shows results: terminal tables and report files."""

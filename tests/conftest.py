@@ -1,0 +1,24 @@
+"""Fixtures for every test. Those of one area live in its own conftest.py."""
+
+import pytest
+
+from tests.support import SHARED
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_home(tmp_path_factory):
+    """No test touches the user's cache or results, or lets a library call home."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EDGEKIT_HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setenv("YOLO_CONFIG_DIR", str(tmp_path_factory.mktemp("yolo")))
+        patch.setenv("YOLO_OFFLINE", "true")
+        patch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of other people's models and photos, which is not part of the project."""
+    if not SHARED.is_dir():
+        pytest.skip(f"needs the test data in {SHARED}")
+    return SHARED
