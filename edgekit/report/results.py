@@ -1,0 +1,100 @@
+"""Results kept on the host: one versioned JSON file for each build, bench, tune and deploy."""
+
+import dataclasses
+import json
+import logging
+import os
+import secrets
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+import edgekit
+from edgekit.config.home import home
+from edgekit.runtime.errors import InputError
+from edgekit.runtime.files import write_atomic
+
+VERSION = 1
+KINDS = ("build", "bench", "tune", "deploy")
+
+log = logging.getLogger(__name__)
+
+
+class DamagedResult(InputError):
+    """A file that is not a result, or no longer one."""
+
+
+def results_folder() -> Path:
+    return home() / "results"
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
+
+
+def save_result(kind: str, document: Mapping[str, Any]) -> Path:
+    """Keep `document`, with its `kind`, `version` and `time`. Names sort by time."""
+    if kind not in KINDS:
+        raise ValueError(f"{kind} is not a kind of result")
+    now = datetime.now(timezone.utc)
+    header = {
+        "kind": kind,
+        "version": VERSION,
+        "time": now.isoformat(timespec="microseconds"),
+        "edgekit": edgekit.__version__,
+    }
+    results_folder().mkdir(parents=True, exist_ok=True)
+    path = results_folder() / f"{now:%Y%m%d-%H%M%S-%f}-{kind}-{secrets.token_hex(2)}.json"
+    write_atomic(path, json.dumps({**document, **header}, default=_plain).encode())
+    return path
+
+
+def read_result(path: Path) -> dict[str, Any]:
+    """A kept result, or what `edgekit bench --json` or `edgekit build --json` printed."""
+    try:
+        document = json.loads(path.read_bytes())
+        document.setdefault("kind", _printed_kind(document))
+        if document.setdefault("version", VERSION) > VERSION:
+            raise InputError(
+                f"{path} is a result of format {document['version']}, and this edgekit reads up "
+                f"to {VERSION}. Upgrade edgekit."
+            )
+        if document["kind"] not in KINDS:
+            raise ValueError("it holds no measurement")
+        written = datetime.fromtimestamp(path.stat().st_mtime, timezone.utc).isoformat()
+        time = datetime.fromisoformat(document.get("time", written).replace("Z", "+00:00"))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Give a result's JSON file.") from error
+    except (ValueError, TypeError, AttributeError) as error:
+        raise DamagedResult(
+            f"{path} is not an edgekit result ({error}). Give a file from {results_folder()}, "
+            "or what `edgekit bench --json` printed."
+        ) from error
+    return {**document, "time": time.astimezone(timezone.utc).isoformat(), "file": str(path)}
+
+
+def _printed_kind(document: dict[str, Any]) -> str | None:
+    if any("fps" in board for board in document.get("boards") or ()):
+        return "bench"
+    if "candidates" in document:
+        return "tune"
+    return "build" if "accuracy" in document else None
+
+
+def load_results(paths: Iterable[str | Path] = ()) -> list[dict[str, Any]]:
+    """Results from files and folders, or else all that are kept, oldest first.
+
+    A damaged file is an error where it was named, and a warning where it lies in a folder.
+    """
+    named = [Path(path) for path in paths]
+    results = {path.resolve(): read_result(path) for path in named if not path.is_dir()}
+    for folder in [path for path in named if path.is_dir()] if named else [results_folder()]:
+        for path in sorted(folder.glob("*.json")):
+            try:
+                results[path.resolve()] = read_result(path)
+            except DamagedResult as error:
+                log.warning("Left out: %s", error)
+    return sorted(results.values(), key=lambda result: result["time"])
