@@ -39,6 +39,9 @@ def cases():
         for value, array in zip(model.graph.input[1:], inputs[1:], strict=True):
             model.graph.initializer.append(numpy_helper.from_array(np.asarray(array), value.name))
         del model.graph.input[1:]
+        if op == "LayerNormalization":  # its cases also ask for statistics that only training uses
+            del model.graph.output[1:], model.graph.node[0].output[1:]
+            outputs = outputs[:1]
         model.opset_import[0].version = min(max(opset_of(model), 13), NEWEST_OPSET)
         set_ir_version(model)
         feed = {model.graph.input[0].name: np.asarray(inputs[0])}
