@@ -7,7 +7,7 @@ targets:
   armnn:
     version: "23.08"
     system:
-      - {name: Arm NN, module: pyarmnn, apt: [python3-pyarmnn]}
+      - {name: Arm NN, module: pyarmnn, apt: [python3-pyarmnn, armnn-latest-cpu]}
   tensorrt:
     version: "10.3.0"
     system:

@@ -22,7 +22,7 @@ targets:
     system:
       - name: Arm NN
         module: pyarmnn
-        apt: [python3-pyarmnn, armnn-latest-cpu, armnn-latest-gpu]
+        apt: [python3-pyarmnn, libarmnn-cpuacc-backend22, libarmnn-gpuacc-backend22]
       - name: Mali OpenCL
         library: libOpenCL.so.1
         apt: [ocl-icd-libopencl1]

@@ -20,4 +20,4 @@ targets:
     system:
       - name: Arm NN
         module: pyarmnn
-        apt: [python3-pyarmnn, armnn-latest-cpu]
+        apt: [python3-pyarmnn, libarmnn-cpuacc-backend22]

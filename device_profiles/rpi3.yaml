@@ -20,6 +20,6 @@ targets:
     system:
       - name: Arm NN
         module: pyarmnn
-        apt: [python3-pyarmnn, armnn-latest-cpu]
+        apt: [python3-pyarmnn, libarmnn-cpuacc-backend22]
   torchlite: {wheel: torch, version: "2.9.1"}
   executorch: {wheel: executorch}

@@ -25,14 +25,19 @@ def install_command(extra: str) -> str:
         flags = ["-e"] if origin.get("dir_info", {}).get("editable") else []
     else:
         wanted = f"edgekit[{extra}] @ {url}" if url else f".[{extra}]"
-    return shlex.join([sys.executable, "-m", "pip", "install", *flags, wanted])
+    # uv comes with edgekit, whereas pip is absent from the environments that uv and pipx make.
+    return shlex.join([sys.executable, "-m", "uv", "pip", "install", *flags, wanted])
+
+
+def missing(package: str | None, extra: str, purpose: str) -> InputError:
+    return InputError(
+        f"{purpose} needs {package}, which is not installed. "
+        f"Install it with: {install_command(extra)}"
+    )
 
 
 def require(module: str, extra: str, purpose: str) -> Any:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise InputError(
-            f"{purpose} needs {error.name}, which is not installed. "
-            f"Install it with: {install_command(extra)}"
-        ) from error
+        raise missing(error.name, extra, purpose) from error

@@ -16,7 +16,9 @@ from pydantic import (
     model_validator,
 )
 
-from edgekit.config.schema import AnyCase, Number, Section, validate
+from edgekit.config.labels import labels_by_id
+from edgekit.config.samples import PHOTOS, sample_photos
+from edgekit.config.schema import AnyCase, Count, Number, Section, validate
 from edgekit.config.text import suggest
 from edgekit.config.yamlfile import Document, read_yaml
 from edgekit.runtime.errors import InputError
@@ -35,13 +37,15 @@ def beside(folder: Path, name: str | Path) -> Path:
 
 
 def _from_recipe(path: Path, info: ValidationInfo) -> Path:
+    if str(path) == PHOTOS:
+        return sample_photos()
     return beside(info.context["folder"], path) if info.context else path
 
 
 RecipePath = Annotated[Path, AfterValidator(_from_recipe)]
 Share = Annotated[Number, Field(ge=0, le=1)]
 Positive = Annotated[Number, Field(gt=0)]
-Side = Annotated[int, Field(gt=0, le=16384)]
+Side = Annotated[Count, Field(le=16384)]
 PerChannel = Annotated[
     tuple[Number, ...],
     BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
@@ -86,12 +90,22 @@ class Output(Section):
     labels: list[str] | RecipePath | None = None
     threshold: Share = 0.25
     iou: Share = 0.45
-    max_detections: Annotated[int, Field(gt=0)] = 300
-    top: Annotated[int, Field(gt=0)] = 5
+    max_detections: Count = 300
+    top: Count = 5
     activation: Annotated[Literal["softmax", "sigmoid", "none"] | None, AnyCase] = None
     tensors: list[str] | None = None
-    strides: list[Annotated[int, Field(gt=0)]] | None = None
+    strides: list[Count] | None = None
     layout: Annotated[Literal["nchw", "nhwc"] | None, AnyCase] = None
+
+    @field_validator("labels", mode="before")
+    @classmethod
+    def _list_or_file(cls, labels: Any) -> Any:
+        if isinstance(labels, dict) and labels and all(key.isdecimal() for key in labels):
+            return labels_by_id(labels)
+        names = labels if isinstance(labels, list) else [labels]
+        if not all(isinstance(name, str | Path) for name in names):
+            raise ValueError("give a list of names, or the path of a file with one name a line")
+        return labels
 
     @field_validator("decoder")
     @classmethod
@@ -141,6 +155,18 @@ class Recipe(Section):
         if isinstance(data, dict) and isinstance(data.get("sinks"), dict):
             return data | {"sinks": [data["sinks"]]}
         return data
+
+    @field_validator("source", mode="before")
+    @classmethod
+    def _one_or_named(cls, source: Any) -> Any:
+        def resolved(spec: Any) -> str:
+            if isinstance(spec, list | dict | None):
+                raise ValueError("give one source, or a map of camera names to sources")
+            return str(sample_photos() if spec == PHOTOS else spec)
+
+        if isinstance(source, dict):
+            return {name: resolved(spec) for name, spec in source.items()}
+        return resolved(source)
 
     @property
     def path(self) -> Path:

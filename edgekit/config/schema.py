@@ -53,6 +53,7 @@ Number = Annotated[
     BeforeValidator(_number),
     WithJsonSchema({"type": ["number", "string"], "pattern": r"^[-+0-9.eE/% ]+$"}),
 ]
+Count = Annotated[int, Field(gt=0), BeforeValidator(_number)]
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 

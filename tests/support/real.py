@@ -40,3 +40,21 @@ def real_recipe(name, folder, **overrides):
         yaml.safe_dump({key: value for key, value in keys.items() if value is not None})
     )
     return path
+
+
+def yolo11n(path, side):
+    """Save an untrained YOLO11n as Ultralytics' training does, and return the module."""
+    import torch
+    from ultralytics.nn.tasks import DetectionModel
+
+    torch.manual_seed(0)
+    net = DetectionModel("yolo11n.yaml", verbose=False)
+    # With fresh BatchNorm statistics the signal dies out, and every output is just its bias.
+    for layer in net.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+            layer.weight.data.fill_(0.5)
+    with torch.no_grad():
+        net.train()(torch.nn.functional.interpolate(torch.rand(8, 3, 6, 6), size=side))
+    torch.save({"model": net.eval().half(), "train_args": {"imgsz": side}}, path)
+    return net.float()

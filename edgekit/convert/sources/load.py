@@ -18,7 +18,6 @@ from edgekit.convert.sources.resolve import resolve_input, resolve_task
 from edgekit.runtime.backends.base import Arrays, Backend
 from edgekit.runtime.backends.onnxruntime import OnnxBackend
 from edgekit.runtime.errors import EdgekitError, InputError
-from edgekit.runtime.model import Model
 from edgekit.runtime.preprocess import Preprocessor, feed_shape
 from edgekit.runtime.references import TOLERANCE, relative_error
 from edgekit.runtime.spec import Feed, InputSpec
@@ -169,8 +168,6 @@ def load_source(recipe: Recipe) -> Source:
     opened = open_described(described, spec, layout)
     outputs = run_once(described.name, opened.backend, spec, opened.feed)
     task = resolve_task(recipe, described, spec, outputs, opened.final)
-    # A decoder that does not fit is found now, not after minutes of conversion.
-    Model(opened.backend, task, opened.feed)(seeded_pictures(spec)[0])
     feed = _widened(opened.feed)
     return Source(
         name=described.name,

@@ -11,9 +11,11 @@ from edgekit.config.text import suggest
 from edgekit.convert.sources.described import Described
 from edgekit.convert.sources.locate import existing_file
 from edgekit.runtime.backends.base import Arrays
+from edgekit.runtime.decoders.boxes import BoxDecoder
 from edgekit.runtime.decoders.classes import chosen_outputs
-from edgekit.runtime.decoders.heads import grid_sizes
+from edgekit.runtime.decoders.heads import HEADS, grid_sizes
 from edgekit.runtime.errors import InputError
+from edgekit.runtime.geometry import place
 from edgekit.runtime.preprocess import CHANNELS
 from edgekit.runtime.spec import InputSpec, Task
 
@@ -118,12 +120,16 @@ def resolve_task(
             )
     first_name = (settings.get("tensors") or list(outputs))[0]
     first = outputs[first_name]
-    kind = recipe.task or ("detect" if recipe.output.decoder else described.facts.get("task"))
+    likely = likely_decoder(outputs, spec, bool(final))
+    if likely == "yolov5" and first.shape[-1] - 5 == len(described.facts.get("output.labels", ())):
+        settings.setdefault("decoder", likely)  # its own label list confirms the layout
+    kind = recipe.task or ("detect" if "decoder" in settings else described.facts.get("task"))
     if kind is None:
         # Only a classifier is safe to assume: a wrong decoder would give plausible boxes.
         kind = "classify" if likely_task(outputs, spec, None) == "classify" else "raw"
     if kind == "detect":
-        _check_decoder(recipe, settings, likely_decoder(outputs, spec, bool(final)))
+        _check_decoder(recipe, settings, likely)
+        _fit_head(recipe, Task(kind, spec, settings, labels), outputs)
     else:
         settings.pop("decoder", None)
     if kind == "classify":
@@ -147,6 +153,24 @@ def _check_decoder(recipe: Recipe, settings: dict[str, Any], likely: str | None)
         )
     if file := settings["decoder"].rpartition(":")[0]:
         existing_file(recipe, "output.decoder", Path(file))
+
+
+def _fit_head(recipe: Recipe, task: Task, outputs: Arrays) -> None:
+    """A decoder or a label list that does not fit is found now, not after the conversion."""
+    spec, settings = task.input, task.output
+    BoxDecoder(task, "")(outputs, place(spec.width, spec.height, spec))
+    head = HEADS.get(settings["decoder"])
+    if head is None or head.classes is None or not task.labels:
+        return
+    classes = head.classes(chosen_outputs(outputs, settings), (spec.width, spec.height))
+    if settings["decoder"] == "ssd" and len(task.labels) == classes - 1:
+        settings["first_id"] = 0
+    elif len(task.labels) != classes:
+        raise InputError(
+            f"{recipe.path}: there are {len(task.labels)} labels, but read as "
+            f"{settings['decoder']} the model has {classes} classes. Give one label a class, "
+            "or choose another output.decoder."
+        )
 
 
 def _check_classes(recipe: Recipe, scores: np.ndarray, labels: list[str]) -> None:

@@ -5,7 +5,7 @@ Each takes the model's arrays and returns the candidates at or over the threshol
 """
 
 from functools import lru_cache
-from typing import Any, Callable, Dict, List, NamedTuple, Tuple
+from typing import Any, Callable, Dict, List, NamedTuple, Optional, Tuple
 
 import numpy as np
 
@@ -57,13 +57,17 @@ def yolov5(arrays: List[np.ndarray], settings: Settings, size: Size) -> np.ndarr
     return _rows(_corners(matrix[kept, :4].astype(np.float32)), scores, ids)
 
 
-def yolov8(arrays: List[np.ndarray], settings: Settings, size: Size) -> np.ndarray:
+def _yolov8_matrix(arrays: List[np.ndarray], size: Size) -> np.ndarray:
     layout = "1 x (4 + classes) x candidates"
     matrix = _matrix(arrays[0], 1, layout)
     # Some exporters put the candidates first; their count on the usual grids tells.
     if not (len(matrix) in grid_sizes(size) and matrix.shape[1] not in grid_sizes(size)):
         matrix = matrix.T
-    matrix = _matrix(matrix, 5, layout)
+    return _matrix(matrix, 5, layout)
+
+
+def yolov8(arrays: List[np.ndarray], settings: Settings, size: Size) -> np.ndarray:
+    matrix = _yolov8_matrix(arrays, size)
     kept, scores, ids = _best_class(matrix[:, 4:], settings["threshold"])
     return _rows(_corners(matrix[kept, :4].astype(np.float32)), scores, ids)
 
@@ -115,12 +119,12 @@ def _scores_and_boxes(arrays: List[np.ndarray]) -> Tuple[np.ndarray, np.ndarray]
 
 
 def ssd(arrays: List[np.ndarray], settings: Settings, size: Size) -> np.ndarray:
-    """Ids count the background, so the first real class is 1."""
+    """Ids count the background, so that the first real class is 1, unless the labels do not."""
     scores, boxes = _scores_and_boxes(arrays)
     if settings.get("activation"):
         scores = activate(scores, settings["activation"])
     kept, ids = np.nonzero(scores[:, 1:] >= settings["threshold"])
-    return _rows(boxes[kept] * (size * 2), scores[kept, ids + 1], ids + 1)
+    return _rows(boxes[kept] * (size * 2), scores[kept, ids + 1], ids + settings.get("first_id", 1))
 
 
 def detr(arrays: List[np.ndarray], settings: Settings, size: Size) -> np.ndarray:
@@ -150,17 +154,19 @@ def tflite_detection(arrays: List[np.ndarray], settings: Settings, size: Size) -
 
 class Head(NamedTuple):
     candidates: Callable[[List[np.ndarray], Settings, Size], np.ndarray]
+    # How many classes the outputs have room for, where their shape tells.
+    classes: Optional[Callable[[List[np.ndarray], Size], int]] = None
     needs_nms: bool = True
     # The model sorts its own rows, so a rounding error can reorder its raw outputs.
     sorts_rows: bool = False
 
 
 HEADS = {
-    "yolov5": Head(yolov5),
-    "yolov8": Head(yolov8),
+    "yolov5": Head(yolov5, lambda arrays, size: arrays[0].shape[-1] - 5),
+    "yolov8": Head(yolov8, lambda arrays, size: _yolov8_matrix(arrays, size).shape[1] - 4),
     "yolo-e2e": Head(yolo_e2e, needs_nms=False, sorts_rows=True),
-    "yolox": Head(yolox),
-    "ssd": Head(ssd),
+    "yolox": Head(yolox, lambda arrays, size: arrays[0].shape[-1] - 5),
+    "ssd": Head(ssd, lambda arrays, size: _scores_and_boxes(arrays)[0].shape[1]),
     "detr": Head(detr, needs_nms=False),
     "tflite-detection": Head(tflite_detection, needs_nms=False, sorts_rows=True),
 }

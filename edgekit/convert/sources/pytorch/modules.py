@@ -8,7 +8,7 @@ import logging
 import operator
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -74,12 +74,34 @@ def _from_code(recipe: Recipe, located: Located) -> Described:
     return Described(recipe.model, module=module)
 
 
+def _traced_calls(module: Any) -> Iterator[tuple[Any, list[Any]]]:
+    """The calls that run whatever the module's mode, with those arguments that are constants."""
+    graph = module.inlined_graph
+    for node in graph.nodes():
+        if node.kind().startswith("aten::") and node.schema() != "(no schema)":
+            yield (
+                torch._C.parse_schema(node.schema()),
+                [value.toIValue() for value in node.inputs()],
+            )
+
+
+def _refuse_fixed_training(path: Path | None, calls: Iterable[tuple[Any, Sequence[Any]]]) -> None:
+    for schema, values in calls:
+        for argument, value in zip(schema.arguments if schema else [], values, strict=False):
+            if argument.name in ("train", "training") and value is True:
+                raise InputError(
+                    f"{path} was traced or exported in training mode ({schema.name}), which the "
+                    "file fixes for good. Call model.eval() and save it again."
+                )
+
+
 def _from_file(recipe: Recipe, located: Located) -> Described:
     path = located.path
     assert path
     if is_torchscript(path):
         extra = {"config.txt": ""}
         module = torch.jit.load(path, map_location="cpu", _extra_files=extra)
+        _refuse_fixed_training(path, _traced_calls(module))
         facts = metadata_facts(json.loads(extra["config.txt"] or "{}"))
         return Described(str(path), module=module, facts=facts)
     if is_ultralytics(path):
@@ -97,15 +119,8 @@ def _from_program(recipe: Recipe, located: Located) -> Described:
     program = torch.export.load(located.path)
     (name,) = program.graph_signature.user_inputs
     example = next(node for node in program.graph.nodes if node.name == name).meta["val"]
-    for node in program.graph.nodes:
-        schema = getattr(node.target, "_schema", None)
-        values = zip(schema.arguments if schema else [], node.args, strict=False)
-        trains = any(a.name in ("train", "training") and value is True for a, value in values)
-        if trains and "instance_norm" not in str(node.target):
-            raise InputError(
-                f"{located.path} was exported in training mode, which a .pt2 file fixes for good. "
-                "Call model.eval() and export it again."
-            )
+    calls = ((getattr(node.target, "_schema", None), node.args) for node in program.graph.nodes)
+    _refuse_fixed_training(located.path, calls)
     shape = [side if isinstance(side, int) else None for side in example.shape]
     return Described(str(located.path), module=program.module(), input_shape=shape)
 

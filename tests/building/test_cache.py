@@ -1,0 +1,64 @@
+import shutil
+
+import cv2
+import pytest
+
+from edgekit.runtime.errors import InputError
+from edgekit.workflows.build import build
+from edgekit.workflows.cache import cache
+from tests.support.models import color_classifier, color_picture, write_color_pictures, write_recipe
+
+
+@pytest.fixture(autouse=True)
+def _empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("EDGEKIT_HOME", str(tmp_path / "home"))
+
+
+def test_only_what_shapes_the_bundle_builds_it_again(tmp_path):
+    folder, keys = tmp_path / "a", {"calibration": "photos", "output": {"labels": "labels.txt"}}
+    write_color_pictures(folder / "photos")
+    (folder / "labels.txt").write_text("red\ngreen\nblue")
+    first = build(write_recipe(folder, **keys))
+    assert (first.cached, first.precision) == (False, "int8")
+    moved = shutil.copytree(folder, tmp_path / "b")
+    assert build(write_recipe(moved, **keys, source="csi:0", budget={"min_fps": 3})).cached
+
+    recipe = folder / "recipe.yaml"
+    assert not build(recipe, precision="fp32").cached
+    assert not build(recipe, profile="rpi4", target="onnxruntime").cached
+    cv2.imwrite(folder / "photos/red/0.jpg", color_picture("red", seed=99))
+    assert not build(recipe).cached
+    (folder / "labels.txt").write_text("rot\ngrün\nblau")
+    assert not build(recipe).cached
+    assert not build(write_recipe(folder, color_classifier(seed=1), **keys)).cached
+
+
+def test_one_recipe_gives_one_bundle_anywhere_and_damage_is_repaired(tmp_path):
+    write_color_pictures(tmp_path / "a/photos")
+    first = build(write_recipe(tmp_path / "a", calibration="photos"))
+    first.model_file.write_bytes(b"")
+    again = build(shutil.copytree(tmp_path / "a", tmp_path / "b") / "recipe.yaml")
+    assert (again.cached, again.id) == (False, first.id)
+
+
+def test_output_replaces_a_bundle_but_nothing_else(tmp_path):
+    out = tmp_path / "out"
+    first = build(write_recipe(tmp_path), output=out)
+    second = build(write_recipe(tmp_path, color_classifier(seed=1)), output=out)
+    assert (second.bundle, second.id != first.id) == (out, True)
+    (out / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="would be lost"):
+        build(tmp_path / "recipe.yaml", output=out)
+    assert (out / "notes.txt").read_text() == "mine"
+
+
+def test_trimming_keeps_what_was_used_last(tmp_path):
+    recipes = [write_recipe(tmp_path / str(n), color_classifier(seed=n)) for n in range(2)]
+    for recipe in (*recipes, recipes[0]):
+        build(recipe)
+    before = cache()
+    assert [(kind["kind"], kind["entries"]) for kind in before["kinds"]] == [("bundles", 2)]
+    assert cache(older_than_days=1)["bytes_freed"] == 0
+    after = cache(max_mb=before["bytes"] * 0.75 / 1e6)
+    assert after["bytes"] + after["bytes_freed"] == before["bytes"]
+    assert [build(recipe).cached for recipe in recipes] == [True, False]

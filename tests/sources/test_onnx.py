@@ -1,0 +1,153 @@
+import cv2
+import numpy as np
+import onnx
+import onnxruntime as ort
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+import edgekit
+from edgekit.runtime.errors import InputError
+from edgekit.workflows.build import build
+from tests.support.models import color_classifier, color_picture, make_model, write_recipe
+
+PICTURE = color_picture("red")
+
+
+def source_logits(size=32):
+    values = cv2.resize(PICTURE, (size, size))[..., ::-1].transpose(2, 0, 1)[None] / np.float32(255)
+    session = ort.InferenceSession(color_classifier(size).SerializeToString())
+    return session.run(None, {"x": values})[0]
+
+
+def outputs_of(recipe, **options):
+    return edgekit.load(build(recipe, **options).bundle)(PICTURE)["outputs"]
+
+
+def at_opset_9_with_weights_as_inputs(model):
+    model.opset_import[0].version, model.ir_version = 9, 3
+    for tensor in model.graph.initializer:
+        model.graph.input.append(helper.make_tensor_value_info(tensor.name, 1, tensor.dims))
+
+
+def newer_than_any_runtime(model):
+    model.opset_import[0].version, model.ir_version = (
+        onnx.defs.onnx_opset_version(),
+        onnx.IR_VERSION,
+    )
+
+
+def unsorted(model):
+    model.graph.node.reverse()
+
+
+def named_batch(model):
+    for value in (model.graph.input[0], model.graph.output[0]):
+        value.type.tensor_type.shape.dim[0].dim_param = "batch"
+
+
+def half(model):
+    for tensor in model.graph.initializer:
+        values = numpy_helper.to_array(tensor).astype(np.float16)
+        tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+    for value in (model.graph.input[0], model.graph.output[0]):
+        value.type.tensor_type.elem_type = TensorProto.FLOAT16
+
+
+@pytest.mark.parametrize(
+    "change",
+    [at_opset_9_with_weights_as_inputs, newer_than_any_runtime, unsorted, named_batch, half],
+)
+def test_onnx_as_exporters_leave_it_gives_the_same_numbers(tmp_path, change):
+    model = color_classifier()
+    change(model)
+    recipe = write_recipe(tmp_path, model, task="raw")
+    saved = (tmp_path / "model.onnx").read_bytes()
+    tolerance = 5e-3 if change is half else 1e-5
+    np.testing.assert_allclose(outputs_of(recipe)["logits"], source_logits(), atol=tolerance)
+    assert (tmp_path / "model.onnx").read_bytes() == saved
+
+
+def test_an_open_size_is_asked_for_and_then_taken_from_the_recipe(tmp_path):
+    model = color_classifier()
+    for axis in model.graph.input[0].type.tensor_type.shape.dim[2:]:
+        axis.dim_param = "side"
+    with pytest.raises(InputError, match=r"Add input\.height and input\.width"):
+        build(write_recipe(tmp_path, model))
+    recipe = write_recipe(tmp_path, model, task="raw", input={"width": 48, "height": 48})
+    np.testing.assert_allclose(outputs_of(recipe)["logits"], source_logits(48), atol=1e-5)
+
+
+def test_external_weights_are_bundled_hashed_and_missed_by_name(tmp_path):
+    def save(seed):
+        (tmp_path / "m.data").unlink(missing_ok=True)
+        options = {"save_as_external_data": True, "location": "m.data", "size_threshold": 0}
+        onnx.save(color_classifier(seed=seed), tmp_path / "m.onnx", **options)
+
+    recipe = write_recipe(tmp_path, "m.onnx", task="raw")
+    save(seed=1)
+    assert np.abs(outputs_of(recipe)["logits"] - source_logits()).max() > 1e-3
+    save(seed=0)
+    bundle = build(recipe).bundle
+    (tmp_path / "m.data").unlink()
+    logits = edgekit.load(bundle)(PICTURE)["outputs"]["logits"]
+    np.testing.assert_allclose(logits, source_logits(), atol=1e-5)
+    with pytest.raises(InputError, match=r"m\.data, which is missing"):
+        build(recipe)
+
+
+def test_channels_last_uint8_input_and_several_outputs(tmp_path):
+    nodes = [
+        helper.make_node("Cast", ["x"], ["f"], to=TensorProto.FLOAT),
+        helper.make_node("ReduceMean", ["f"], ["mean"], axes=[1, 2], keepdims=0),
+        helper.make_node("ArgMax", ["mean"], ["best"], axis=1),
+    ]
+    model = make_model(nodes, {"x": [1, 64, 96, 3]}, {"mean": [1, 3], "best": [1, 1]})
+    model.graph.input[0].type.tensor_type.elem_type = TensorProto.UINT8
+    model.graph.output[1].type.tensor_type.elem_type = TensorProto.INT64
+    outputs = outputs_of(write_recipe(tmp_path, model))
+    np.testing.assert_allclose(outputs["mean"][0], PICTURE.mean(axis=(0, 1))[::-1], rtol=1e-4)
+    assert outputs["best"].tolist() == [[0]]
+
+
+def test_scores_are_not_put_through_softmax_twice(tmp_path):
+    model = color_classifier()
+    model.graph.node[-1].output[0] = "raw"
+    model.graph.node.append(helper.make_node("Softmax", ["raw"], ["logits"]))
+    expected = np.exp(source_logits()[0, 0]) / np.exp(source_logits()).sum()
+    for source in (model, color_classifier()):
+        best = edgekit.load(build(write_recipe(tmp_path, source)).bundle)(PICTURE)["classes"][0]
+        assert best == {"id": 0, "label": "0", "score": pytest.approx(expected, abs=1e-5)}
+
+
+def test_a_new_opset_is_lowered_for_an_old_runtime(tmp_path):
+    model = make_model(
+        [helper.make_node("Gelu", ["x"], ["y"])], {"x": [1, 3, 8, 8]}, {"y": None}, None, 20, 10
+    )
+    recipe = write_recipe(tmp_path, model)
+    old = build(recipe, profile="jetson-nano", target="onnxruntime")
+    written = onnx.load(old.model_file)
+    assert (written.opset_import[0].version <= 15, written.ir_version <= 8) == (True, True)
+    actual = edgekit.load(old.bundle)(PICTURE)["outputs"]["y"]
+    np.testing.assert_allclose(actual, outputs_of(recipe)["y"], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"input": {"width": 64}}, "input.width is 64, but .* is fixed to 32"),
+        ({"input": {"color": "gray"}}, "the model takes 3 channel"),
+        ({"output": {"labels": ["a", "b"]}}, "2 labels for the model's 3 classes"),
+        ({"output": {"labels": "absent.txt"}}, "absent.txt does not exist"),
+        ({"output": {"tensors": ["logit"]}}, "Did you mean logits"),
+        ({"task": "detect"}, "needs output.decoder"),
+        ({"output": {"decoder": "yolov5"}}, "yolov5 decoder does not fit"),
+        ({"output": {"decoder": "absent.py:f"}}, "absent.py does not exist"),
+        ({"task": "segment"}, "gives a map of classes"),
+        ({"weights": "model.onnx"}, "holds its own weights"),
+        ({"target": "tensorrt", "precision": "int8"}, "calibration"),
+        ({"precision": "fp16"}, "onnxruntime has no fp16"),
+    ],
+)
+def test_a_recipe_that_does_not_fit_its_model_is_refused(tmp_path, keys, message):
+    with pytest.raises(InputError, match=message):
+        build(write_recipe(tmp_path, **keys))
