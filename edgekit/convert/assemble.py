@@ -2,23 +2,33 @@
 
 import importlib
 import logging
+import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from edgekit.config.profile import Profile
 from edgekit.config.recipe import Recipe
+from edgekit.convert.accuracy.compare import compare, scoring_task
+from edgekit.convert.accuracy.data.samples import Classes, Sample
+from edgekit.convert.accuracy.data.split import Split, split_pictures
+from edgekit.convert.accuracy.exact import ALLOWED, raw_error
+from edgekit.convert.accuracy.verdict import AccuracyError, figures, floor_for, shortfall
 from edgekit.convert.bundle import bundle_task, write_manifest, write_references
 from edgekit.convert.job import Job, Source
+from edgekit.convert.quantize.recover import Quantized, quantize, record, worst_layers
 from edgekit.convert.seeded import seeded_pictures
 from edgekit.runtime.backends.base import RunOptions
-from edgekit.runtime.errors import EdgekitError
-from edgekit.runtime.images import list_images
+from edgekit.runtime.errors import InputError
 from edgekit.runtime.manifest import Manifest
-from edgekit.runtime.model import Model, backend_module
-from edgekit.runtime.references import TOLERANCE, relative_error
+from edgekit.runtime.model import Model, Picture, backend_module
+from edgekit.runtime.progress import track
 from edgekit.runtime.targets import TARGETS
+
+_METRICS = {"classify": "top1", "detect": "mAP50-95", "segment": "mIoU", "raw": "raw"}
 
 log = logging.getLogger(__name__)
 
@@ -26,35 +36,89 @@ log = logging.getLogger(__name__)
 def assemble(
     recipe: Recipe, source: Source, profile: Profile, target: str, precision: str, folder: Path
 ) -> None:
-    """Fill the empty `folder` with a bundle, or raise."""
-    converter = importlib.import_module(TARGETS[target].converter)
+    """Fill the empty `folder` with a bundle, or raise: an `AccuracyError` if it is not accurate."""
     original = Model(source.backend, source.task, source.feed)
-    pictures = list_images(recipe.calibration) if recipe.calibration else []
-    pictures = pictures or seeded_pictures(source.task.input)
+    classes = _classes(original)
+    with tempfile.TemporaryDirectory(prefix="edgekit-frames-") as scratch:
+        split = split_pictures(recipe, source.task.kind, classes, Path(scratch))
+        _check_data(recipe, split, precision == "int8" and source.precision != "int8")
+        pictures: list[Picture] = [*split.calibration] or [*seeded_pictures(source.task.input)]
 
-    def calibration() -> Iterator[np.ndarray]:
-        for picture in pictures:
-            yield original.prepare(original.read(picture))[0].copy()
+        def calibration() -> Iterator[np.ndarray]:
+            for picture in track(pictures, "calibrating"):
+                yield original.prepare(original.read(picture))[0].copy()
 
-    runtime = profile.targets[target]
-    options = runtime.options | recipe.options.get(target, {})
-    job = Job(source, source.graph, precision, profile, runtime, options, folder, calibration)
-    if precision == "int8" and source.precision != "int8" and converter.quant_rules(job):
-        raise EdgekitError("int8 through Q/DQ is not available.")
-    log.info("Converting to %s %s", target, precision)
+        runtime = profile.targets[target]
+        options = runtime.options | recipe.options.get(target, {})
+        job = Job(source, source.graph, precision, profile, runtime, options, folder, calibration)
+        _make(recipe, job, target, split, classes)
+
+
+def _classes(original: Model) -> Classes:
+    task = original.task
+    count = len(task.labels) or None
+    if task.kind in ("classify", "segment"):
+        tensor, geometry = original.prepare(seeded_pictures(task.input)[0])
+        outputs = original.infer(tensor)
+        first = outputs[(task.output.get("tensors") or list(outputs))[0]]
+        if task.kind == "classify":
+            count = max(2, len(original.decode(outputs, geometry)))
+        elif first.ndim == 4 and first.dtype.kind == "f":
+            count = max(2, first.shape[3 if task.output.get("layout") == "nhwc" else 1])
+    return Classes(task.labels, count, first=int(task.output.get("decoder") == "ssd"))
+
+
+def _check_data(recipe: Recipe, split: Split, calibrates: bool) -> None:
+    if calibrates and not recipe.calibration:
+        same = " It may name the same folder as `validation`, which is then divided."
+        raise InputError(
+            f"{recipe.path}: int8 needs real pictures to calibrate on, and the recipe has no "
+            "`calibration`. Add it, with a folder of 100 or more frames from the camera or a "
+            f"video, or use --precision fp32.{same if recipe.validation else ''}"
+        )
+    if calibrates and not split.calibration:
+        raise InputError(
+            f"{recipe.calibration} holds only one picture, and int8 is never scored on what it was "
+            "calibrated on. Add more: 100 or so from the camera."
+        )
+    if recipe.accuracy.min_score is not None and not (
+        split.scored and split.scored[0].truth is not None
+    ):
+        raise InputError(
+            f"{recipe.path}: accuracy.min_score needs labelled pictures. Give `validation` labels "
+            "(see docs/accuracy.md), or remove min_score."
+        )
+
+
+def _make(recipe: Recipe, job: Job, target: str, split: Split, classes: Classes) -> None:
+    source, folder = job.source, job.folder
+    converter = importlib.import_module(TARGETS[target].converter)
+    quantized, details = None, dict[str, Any]()
+    if job.precision == "int8" and source.precision != "int8":
+        counts = {"calibration_images": len(split.calibration), "search_images": 0}
+        if rules := converter.quant_rules(job):
+            log.info("Quantizing on %d pictures", len(split.calibration))
+            allowed = 1 - floor_for(_METRICS[source.task.kind], recipe.accuracy)
+            quantized = quantize(source, rules, job.calibration, split.search, allowed)
+            job = replace(job, graph=quantized.graph)
+            counts |= record(quantized) | {"search_images": len(split.search)}
+            if quantized.harms:
+                counts["worst_layers"] = worst_layers(quantized, source, split.search)
+        details["quantization"] = counts
+    log.info("Converting to %s %s", target, job.precision)
     converted = converter.convert(job)
     manifest = Manifest(
         name=recipe.title,
         target=target,
-        precision=precision,
+        precision=job.precision,
         model_file=converted.model_file,
         task=bundle_task(source.task, folder),
         feed=converted.feed,
         outputs=source.outputs,
         options=converted.options,
-        built_for={"profile": profile.name, "runtime": runtime.version},
+        built_for={"profile": job.profile.name, "runtime": job.runtime.version},
         accuracy={},
-        details={"conversion": converted.details},
+        details=details | {"conversion": converted.details},
         references=[],
         files={},
     )
@@ -62,16 +126,68 @@ def assemble(
         backend = converted.stand_in()
     else:
         backend = backend_module(manifest).open_backend(str(folder), manifest, RunOptions())
+    samples = split.scored or [Sample(picture) for picture in seeded_pictures(source.task.input)]
     with Model(backend, manifest.task, manifest.feed, str(folder)) as model:
-        worst = 0.0
-        for picture in pictures[:4]:
-            expected = original.infer(original.prepare(original.read(picture))[0])
-            actual = model.infer(model.prepare(model.read(picture))[0])
-            worst = max(worst, *(relative_error(expected[n], actual[n]) for n in expected))
-        if worst > TOLERANCE[precision]:
-            raise EdgekitError(f"{source.name}: the converted outputs are off by {worst:.1%}.")
-        accuracy = {"metric": "raw", "reference": 1.0, "value": 1 - worst, "retained": 1 - worst}
-        references = write_references(folder, model, pictures)
-    write_manifest(
-        folder, manifest._replace(accuracy=accuracy | {"samples": 4}, references=references)
+        accuracy, fault = _check(recipe, job, model, split, samples, classes)
+        accuracy["checked_on"] = backend.describe()["runtime"]
+        if converted.stand_in:
+            accuracy["summary"] += (
+                f" {accuracy['checked_on']} stood in for {target}, which is checked on the board."
+            )
+        if fault:
+            fault += _advice(quantized, source, split, details)
+            message = f"{recipe.path}: the {target} {job.precision} build is turned away. {fault}"
+            raise AccuracyError(message, accuracy, manifest.details)
+        references = write_references(folder, model, [sample.picture for sample in samples])
+    write_manifest(folder, manifest._replace(accuracy=accuracy, references=references))
+
+
+def _check(
+    recipe: Recipe, job: Job, model: Model, split: Split, samples: list[Sample], classes: Classes
+) -> tuple[dict[str, Any], str | None]:
+    """The manifest's `accuracy`, and why the build fails if it does."""
+    source = job.source
+    log.info("Checking it against the source model on %d pictures", len(samples))
+    data = "held-out" if split.held_out else "validation" if split.scored else "seeded"
+    is_lossy = job.precision == "int8" and source.precision != "int8"
+    pictures = [sample.picture for sample in samples]
+    error = None if is_lossy else raw_error(source, model, pictures, job.precision)
+    task = scoring_task(source.task)
+    if data == "seeded" and error:  # made-up pictures have no answers worth decoding
+        task = task._replace(kind="raw")
+    pair = Model(source.backend, task, source.feed), Model(model.backend, task, model.feed)
+    comparison = compare(*pair, samples, classes)
+    accuracy = figures(comparison, recipe.accuracy, data, source.task.kind)
+    if error:
+        accuracy["raw_error"] = float(f"{min(error[0], 1):.2g}")
+        if not error[0] <= ALLOWED[job.precision]:
+            return accuracy, (
+                f"Its output {error[1]} is off by {min(error[0], 1):.2%} from the source model's, "
+                f"where rounding explains {ALLOWED[job.precision]:.1%}. Use another --target or "
+                "--precision, and report the model: it may have met a fault in the converter."
+            )
+    return accuracy, shortfall(comparison, recipe.accuracy, job.precision)
+
+
+def _advice(
+    quantized: Quantized | None, source: Source, split: Split, details: dict[str, Any]
+) -> str:
+    """The worst layers, which also go into `details`, and the ways out."""
+    if "quantization" not in details:
+        return ""
+    text = ""
+    if quantized:
+        worst = worst_layers(quantized, source, split.search or split.calibration)
+        details["quantization"]["worst_layers"] = worst
+        names = (
+            f"{w['name']} ({w['harm']:.2%}{', kept in float' * (w['precision'] != 'int8')})"
+            for w in worst
+        )
+        text = (
+            f"\n{details['quantization']['int8_macs']:.0%} of its multiply-adds are int8. "
+            f"The worst layers, with what each loses alone: {', '.join(names)}."
+        )
+    return (
+        f"{text}\nCalibrate on more pictures like those that the camera sees, use a higher "
+        "--precision, or state a lower floor under `accuracy`."
     )

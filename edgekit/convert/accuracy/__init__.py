@@ -1,0 +1,1 @@
+"""Scores a converted model against its source, on decoded answers."""

@@ -1,0 +1,89 @@
+"""How far two models' decoded answers differ, with no labels.
+
+Each measure gives ``(lost, whole)`` for one picture, and agreement is 1 - sum(lost) / sum(whole).
+Small errors count by their square, as they do in a real score, so agreement reads much like the
+share of a score that is retained.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from edgekit.runtime.backends.base import Arrays
+from edgekit.runtime.decoders.boxes import box_iou
+from edgekit.runtime.decoders.classes import activate
+from edgekit.runtime.references import relative_error
+
+Loss = tuple[float, float]
+_SHIFT_COST = 4  # a box that overlaps its twin by half is lost altogether
+
+
+def _distributions(expected: np.ndarray, actual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    pair = np.stack([expected, actual]).astype(np.float64)
+    if expected.min() < 0 or expected.max() > 1:  # the recipe asked for no activation
+        pair = activate(pair, "softmax" if len(expected) > 1 else "sigmoid").astype(np.float64)
+    if len(expected) == 1:
+        pair = np.concatenate([1 - pair, pair], axis=1)
+    return np.maximum(pair[0], 1e-12), np.maximum(pair[1], 1e-12)
+
+
+def score_loss(expected: np.ndarray, actual: np.ndarray) -> Loss:
+    """One minus the squared Bhattacharyya coefficient, which needs no sum of 1."""
+    if not np.isfinite([expected, actual]).all():
+        return 1, 1
+    first, second = _distributions(expected, actual)
+    return 1 - float(2 * np.sqrt(first * second).sum() / (first.sum() + second.sum())) ** 2, 1
+
+
+def class_loss(expected: np.ndarray, actual: np.ndarray) -> Loss:
+    """`score_loss`, and for another top class, how much less the source believes in that one."""
+    lost, _ = score_loss(expected, actual)
+    if lost < 1:
+        first, second = _distributions(expected, actual)
+        lost += float(first.max() - first[second.argmax()])
+    return min(lost, 1), 1
+
+
+def _unexplained(boxes: np.ndarray, others: np.ndarray, threshold: float) -> Loss:
+    scores = boxes[:, 4].astype(np.float64)
+    # A box at the threshold may come and go, so what counts is its margin over that.
+    margins = np.sqrt(scores.clip(threshold)) - np.sqrt(threshold)
+    theirs = np.sqrt(others[:, 4].clip(threshold)) - np.sqrt(threshold)
+    shifts = np.minimum(_SHIFT_COST * (1 - box_iou(boxes, others)) ** 2, 1)
+    shifts[(boxes[:, None, :4] == others[:, :4]).all(axis=-1)] = 0  # even if it has no area
+    costs = (margins[:, None] - theirs) ** 2 + margins[:, None] ** 2 * shifts
+    costs[boxes[:, None, 5] != others[:, 5]] = np.inf
+    lost = np.minimum(costs.min(axis=1, initial=np.inf), margins**2)
+    return float(lost @ scores), float(margins**2 @ scores)
+
+
+def box_loss(expected: np.ndarray, actual: np.ndarray, threshold: float) -> Loss:
+    """Each box against its likest twin in the other answer, both ways. Sure boxes count most."""
+    missed, new = (
+        _unexplained(expected, actual, threshold),
+        _unexplained(actual, expected, threshold),
+    )
+    return missed[0] + new[0], missed[1] + new[1]
+
+
+def mask_loss(expected: np.ndarray, actual: np.ndarray) -> Loss:
+    """The pixels that change class. Each class counts by the root of its area, so small ones do."""
+    counted = expected != np.iinfo(expected.dtype).max
+    areas = np.bincount(expected[counted])
+    changed = np.bincount(expected[counted & (expected != actual)], minlength=len(areas))
+    return float((changed / np.sqrt(np.maximum(areas, 1))).sum()), float(np.sqrt(areas).sum())
+
+
+def raw_loss(expected: Arrays, actual: Arrays) -> Loss:
+    """The worst output's relative error."""
+    errors = (
+        relative_error(values, actual.get(name, np.empty(0))) for name, values in expected.items()
+    )
+    return min(max(errors), 1), 1
+
+
+def loss_for(kind: str, threshold: float) -> Callable[[Any, Any], Loss]:
+    if kind == "detect":
+        return lambda expected, actual: box_loss(expected, actual, threshold)
+    return {"classify": class_loss, "segment": mask_loss}.get(kind, raw_loss)  # type: ignore[return-value]

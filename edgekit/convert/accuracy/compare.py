@@ -1,0 +1,89 @@
+"""Runs a model and its source over the same pictures, and measures one against the other."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgekit.convert.accuracy.agreement import loss_for, raw_loss
+from edgekit.convert.accuracy.data.samples import Classes, Sample
+from edgekit.convert.accuracy.metrics import MeanAveragePrecision, MeanIoU, Metric, Top1
+from edgekit.runtime.model import Model
+from edgekit.runtime.progress import track
+from edgekit.runtime.spec import Task
+
+# mAP is defined over nearly all candidates, whatever threshold the application then uses.
+MAP_SETTINGS = {"threshold": 0.01, "iou": 0.65, "max_detections": 300}
+RESAMPLES = 400
+_LEAST_EVIDENCE = 1e-3  # about one box at a score of 0.1
+
+
+@dataclass(frozen=True)
+class Estimate:
+    metric: str
+    reference: float  # the source model's
+    value: float
+    interval: tuple[float, float] | None  # of `retained`: 95%, by a paired bootstrap over pictures
+
+    @property
+    def retained(self) -> float:
+        return self.value / self.reference if self.reference else 1.0
+
+
+@dataclass(frozen=True)
+class Comparison:
+    agreement: Estimate  # its metric is `raw` where there were no decoded answers to compare
+    labelled: Estimate | None
+    samples: int
+
+
+def scoring_task(task: Task) -> Task:
+    return task._replace(output=task.output | MAP_SETTINGS) if task.kind == "detect" else task
+
+
+def _metric(kind: str, classes: Classes) -> Metric:
+    if kind == "segment":
+        return MeanIoU(classes.count)
+    return Top1() if kind == "classify" else MeanAveragePrecision()
+
+
+def _estimate(metric: str, reference: np.ndarray, value: np.ndarray, samples: int) -> Estimate:
+    """The first entries are the set's own scores, and the rest those of its resamples."""
+    ratios = (value / np.where(reference > 0, reference, np.nan))[1:]
+    ratios = ratios[np.isfinite(ratios)]
+    interval = None
+    if samples > 1 and ratios.size:
+        low, high = np.percentile(ratios, [2.5, 97.5])
+        interval = float(low), float(high)
+    return Estimate(metric, float(reference[0]), float(value[0]), interval)
+
+
+def compare(source: Model, model: Model, samples: Sequence[Sample], classes: Classes) -> Comparison:
+    """Both models have the same task. Nothing that is as large as a picture is kept."""
+    kind = source.task.kind
+    loss = loss_for(kind, source.task.output.get("threshold", 0))
+    metrics = [_metric(kind, classes) for _ in range(2 if samples[0].truth is not None else 0)]
+    losses, raw_losses = [], []
+    for sample in track(samples, "scoring"):
+        image, outputs, answers = source.read(sample.picture), [], []
+        for each in (source, model):
+            tensor, geometry = each.prepare(image)
+            outputs.append(each.infer(tensor))
+            answers.append(each.decode(outputs[-1], geometry))
+        losses.append(loss(*answers))
+        if kind == "detect" and sum(whole for _, whole in losses) < _LEAST_EVIDENCE:
+            raw_losses.append(raw_loss(*outputs))
+        for metric, answer in zip(metrics, answers, strict=False):
+            metric.add(answer, sample.truth, geometry)
+
+    count = len(samples)
+    drawn = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
+    counts = np.vstack([np.ones(count), drawn])
+    is_raw = kind == "raw" or len(raw_losses) == count
+    lost, whole = (counts @ np.array(raw_losses if len(raw_losses) == count else losses)).T
+    agreed = 1 - lost / np.maximum(whole, 1e-30)
+    agreement = _estimate("raw" if is_raw else "agreement", np.ones(len(counts)), agreed, count)
+    if not metrics:
+        return Comparison(agreement, None, count)
+    reference, value = (metric.scores(counts) for metric in metrics)
+    return Comparison(agreement, _estimate(metrics[0].name, reference, value, count), count)

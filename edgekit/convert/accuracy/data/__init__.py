@@ -1,0 +1,1 @@
+"""Reads calibration and validation sets, as people save them."""

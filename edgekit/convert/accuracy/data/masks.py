@@ -1,0 +1,79 @@
+"""Mask labels: a PNG of class ids for each picture."""
+
+import logging
+import struct
+import zlib
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from edgekit.convert.accuracy.data.samples import Sample
+from edgekit.runtime.errors import InputError
+from edgekit.runtime.images import list_images
+
+_FOLDERS = ("masks", "labels", "annotations", "segmentationclass")
+
+log = logging.getLogger(__name__)
+
+
+def mask_files(folder: Path) -> dict[str, Path]:
+    """By path within the masks' folder, without the suffix."""
+    root = folder.parent if folder.name.lower() == "images" else folder
+    places = [p for p in sorted(root.iterdir()) if p.is_dir() and p.name.lower() in _FOLDERS]
+    files = ((place, Path(name)) for place in places for name in list_images(place))
+    return {file.relative_to(place).with_suffix("").as_posix(): file for place, file in files}
+
+
+def pair_masks(folder: Path, pictures: list[Path]) -> list[Sample] | None:
+    """None if there are no masks."""
+    masks = {name.removesuffix("_mask"): file for name, file in mask_files(folder).items()}
+    if not masks:
+        return None
+    samples, are_masks = [], set(masks.values())
+    for picture in (picture for picture in pictures if picture not in are_masks):
+        parts = picture.relative_to(folder).with_suffix("").parts
+        names = ("/".join(parts[start:]) for start in range(len(parts)))
+        if mask := next((masks[name] for name in names if name in masks), None):
+            samples.append(Sample(picture, mask))
+        else:
+            log.warning("%s has no mask and is skipped.", picture)
+    if not samples:
+        raise InputError(f"{folder}: no mask has a picture's name. Pair images/1.jpg, masks/1.png.")
+    return samples
+
+
+def _palette_as_grey(data: bytes) -> bytes:
+    """OpenCV gives a palette's colours, and the class is the index."""
+    at = 8
+    while data[1:4] == b"PNG" and at + 8 <= len(data):
+        size, kind = struct.unpack_from(">I4s", data, at)
+        if kind == b"PLTE":
+            chunk = kind + bytes(index // 3 % 256 for index in range(size))
+            return (
+                data[: at + 4]
+                + chunk
+                + struct.pack(">I", zlib.crc32(chunk))
+                + data[at + size + 12 :]
+            )
+        at += size + 12
+    return data
+
+
+def read_mask(path: Path, height: int, width: int) -> np.ndarray:
+    data = np.frombuffer(_palette_as_grey(path.read_bytes()), np.uint8)
+    mask = cv2.imdecode(data, cv2.IMREAD_UNCHANGED) if data.size else None
+    if mask is None:
+        raise InputError(f"{path} is not an image, or is cut off. Replace it.")
+    if mask.ndim == 3:
+        if (mask[..., 1:3] != mask[..., :1]).any():
+            raise InputError(
+                f"{path} holds colours, not class ids. Save it as a grey or palette PNG."
+            )
+        mask = mask[..., 0]
+    if mask.shape != (height, width):
+        raise InputError(
+            f"{path} is {mask.shape[1]} x {mask.shape[0]} and its picture {width} x {height}. "
+            "Save the mask at the picture's size."
+        )
+    return mask

@@ -1,0 +1,65 @@
+"""A picture with what is truly in it, and the way from a set's class names to the model's ids."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from edgekit.runtime.model import Picture
+
+MAX_TEXT_BYTES = 1 << 30
+
+
+class Boxes(NamedTuple):
+    rows: np.ndarray  # N x 6: x1, y1, x2, y2, id, and 1 for a crowd
+    relative: bool  # the corners are from 0 to 1, not in pixels
+
+
+class Sample(NamedTuple):
+    picture: Picture
+    # The right class ids (several where labels share a name), the boxes, or a mask's file.
+    truth: frozenset[int] | Boxes | Path | None = None
+
+
+def plain(name: str) -> str:
+    """A name without what differs between a folder, a spreadsheet and a label list."""
+    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+
+
+@dataclass(frozen=True)
+class Classes:
+    """What the model can answer."""
+
+    labels: Sequence[str]
+    count: int | None  # where its output tells
+    first: int = 0  # the id of the first real class: 1 behind a background
+
+    @cached_property
+    def _ids(self) -> dict[str, frozenset[int]]:
+        whole, parts = defaultdict(set), defaultdict(set)
+        for index, label in enumerate(self.labels):
+            whole[plain(label)].add(index)
+            for synonym in label.split(","):
+                parts[plain(synonym)].add(index)
+        return {name: frozenset(ids) for name, ids in (parts | whole).items()}
+
+    def named(self, name: str) -> frozenset[int]:
+        return self._ids.get(plain(name), frozenset())
+
+    def numbered(self, text: str) -> frozenset[int]:
+        """A spreadsheet may have turned 2 into 2.0 or 2,00."""
+        match = re.fullmatch(r"\+?(\d{1,9})(?:[.,]0{0,2})?", text.strip())
+        fits = match and (self.count is None or int(match[1]) < self.count)
+        return frozenset([int(match[1])] if match and fits else [])
+
+    def hint(self) -> str:
+        ids = f"an id from 0 to {self.count - 1}" if self.count else "a class id"
+        if not self.labels:
+            return f"Use {ids}, or give the recipe output.labels."
+        more = ", ..." if len(self.labels) > 5 else ""
+        return f"Use {ids}, or one of its labels ({', '.join(self.labels[:5])}{more})."

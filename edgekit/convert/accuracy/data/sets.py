@@ -1,0 +1,158 @@
+"""Tells what kind of set a recipe's path is, and reads it."""
+
+import logging
+from pathlib import Path
+
+import cv2
+
+from edgekit.convert.accuracy.data.boxes import (
+    coco_files,
+    coco_pictures,
+    name_list,
+    read_coco,
+    read_yolo,
+    yolo_file,
+)
+from edgekit.convert.accuracy.data.masks import mask_files, pair_masks
+from edgekit.convert.accuracy.data.samples import Classes, Sample
+from edgekit.convert.accuracy.data.table import TABLE_SUFFIXES, read_table, table_pictures
+from edgekit.runtime.errors import InputError
+from edgekit.runtime.images import SUFFIXES, list_images
+
+VIDEO_FRAMES = 200  # at least this many and under twice as many, spread over a longer clip
+_LISTS = {".json": coco_pictures} | dict.fromkeys(TABLE_SUFFIXES, table_pictures)
+
+log = logging.getLogger(__name__)
+
+
+def is_video(path: Path) -> bool:
+    return path.is_file() and path.suffix.lower() not in (*_LISTS, *SUFFIXES)
+
+
+def _frames(video: Path, scratch: Path) -> list[Path]:
+    """A clip's own count of its frames is often wrong, so they are thinned while it is read."""
+    scratch.mkdir()
+    capture, kept, every, index = cv2.VideoCapture(str(video)), list[Path](), 1, 0
+    while capture.grab():
+        if index % every == 0:
+            decoded, frame = capture.retrieve()
+            if decoded:
+                kept.append(scratch / f"{index}.jpg")
+                kept[-1].write_bytes(cv2.imencode(".jpg", frame)[1].tobytes())
+        if len(kept) == 2 * VIDEO_FRAMES:
+            for dropped in kept[1::2]:
+                dropped.unlink()
+            kept, every = kept[::2], every * 2
+        index += 1
+    capture.release()
+    if not kept:
+        raise InputError(
+            f"{video} is not a video that OpenCV reads. Give a folder of pictures, a video, "
+            "a CSV or COCO JSON."
+        )
+    return kept
+
+
+def find_pictures(path: Path, key: str, scratch: Path) -> list[Path]:
+    """The pictures of the recipe's `key`. A video's frames are written under `scratch`."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Correct the recipe's `{key}`.")
+    if is_video(path):
+        return _frames(path, scratch / key)
+    if path.is_file():
+        return _LISTS.get(path.suffix.lower(), lambda picture: [picture])(path)
+    pictures = list(map(Path, list_images(path)))
+    if not pictures:
+        raise InputError(
+            f"{path}, the recipe's `{key}`, holds no pictures. Put JPEG or PNG files from the "
+            "camera there, or name a video file."
+        )
+    return pictures
+
+
+def _tables(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.glob("[!.]*") if file.suffix.lower() in (".csv", ".tsv"))
+
+
+def _only(files: list[Path]) -> Path:
+    if len(files) > 1:
+        raise InputError(
+            f"{files[0].parent} holds several sets of labels ({files[0].name}, {files[1].name}). "
+            "Name one of those files as the recipe's `validation`."
+        )
+    return files[0]
+
+
+def _class_folders(folder: Path, pictures: list[Path], classes: Classes) -> list[Sample] | None:
+    paths = [picture.relative_to(folder).parts[:-1] for picture in pictures]
+    for depth in range(max(map(len, paths))):  # the classes may lie under val/ or the like
+        names = sorted({parts[depth] for parts in paths if len(parts) > depth})
+        ids = {name: classes.named(name) for name in names}
+        if not any(ids.values()) and all(map(classes.numbered, names)):
+            ids = {name: classes.numbered(name) for name in names}
+        if not any(ids.values()) and len(names) == classes.count:
+            log.warning("%s: its folders are taken as the classes in alphabetical order.", folder)
+            ids = {name: frozenset([index]) for index, name in enumerate(names)}
+        if not any(ids.values()):
+            continue
+        for name in (name for name in names if not ids[name]):
+            raise InputError(f"{folder}: the model has no class {name}. {classes.hint()}")
+        pairs = list(zip(pictures, paths, strict=True))
+        for picture in (picture for picture, parts in pairs if len(parts) <= depth):
+            log.warning("%s lies outside the class folders and is skipped.", picture)
+        return [
+            Sample(picture, ids[parts[depth]]) for picture, parts in pairs if len(parts) > depth
+        ]
+    if any(paths):
+        log.warning(
+            "%s: no folder has a class's name, so its pictures count as unlabelled.", folder
+        )
+    return None
+
+
+def read_validation(path: Path, kind: str, classes: Classes, scratch: Path) -> list[Sample]:
+    """With the labels that suit a task of this `kind`, or else with none."""
+    find_labels = {"classify": _tables, "detect": coco_files}.get(kind)
+    if path.is_dir() and find_labels and (files := find_labels(path)):
+        path = _only(files)
+    suffix = path.suffix.lower() if path.is_file() else None
+    if kind == "classify" and suffix in TABLE_SUFFIXES:
+        return read_table(path, classes)
+    if kind == "detect" and suffix == ".json":
+        return read_coco(path, classes)
+    pictures, samples = find_pictures(path, "validation", scratch), None
+    if kind == "detect" and not is_video(path):
+        samples = read_yolo(path if path.is_dir() else path.parent, pictures, classes)
+    elif kind == "classify" and path.is_dir():
+        samples = _class_folders(path, pictures, classes)
+    elif kind == "segment" and path.is_dir():
+        samples = pair_masks(path, pictures)
+    if not samples and suffix in _LISTS:
+        log.warning("%s has no labels for the %s task, so only its pictures count.", path, kind)
+    return samples or [Sample(picture) for picture in pictures]
+
+
+def further_files(path: Path) -> list[Path]:
+    """What a set reads from outside its own path. Faults are left for the build to report."""
+    quiet = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        is_folder = path.is_dir()
+        lists = [*_tables(path), *coco_files(path)] if is_folder else [path]
+        pictures = list(map(Path, list_images(path)))
+        for file in (file for file in lists if file.suffix.lower() in _LISTS):
+            try:
+                pictures += _LISTS[file.suffix.lower()](file)
+            except InputError:
+                continue
+        files = [
+            *pictures,
+            *map(yolo_file, pictures),
+            name_list(path if is_folder else path.parent),
+        ]
+        files += mask_files(path).values() if is_folder else ()
+    except (InputError, OSError):
+        return []
+    finally:
+        logging.disable(quiet)
+    return [file for file in dict.fromkeys(files) if file and not file.is_relative_to(path)]

@@ -1,0 +1,158 @@
+"""Tables of pictures and their classes: CSV as spreadsheets save it, or a plain list."""
+
+import csv
+import io
+import logging
+import os
+from collections import Counter, defaultdict
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from edgekit.config.recipe import beside
+from edgekit.config.text import read_text
+from edgekit.convert.accuracy.data.samples import MAX_TEXT_BYTES, Classes, Sample, plain
+from edgekit.runtime.errors import InputError
+from edgekit.runtime.images import SUFFIXES, list_images
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+_LABEL_HEADS = ("label", "class", "category", "target", "truth", "ground truth")
+
+log = logging.getLogger(__name__)
+
+
+class Finder:
+    """Finds the pictures that a file names, though it may have been written on another machine."""
+
+    def __init__(self, *folders: Path) -> None:
+        self._folders = folders
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Path]]:
+        found = defaultdict(list)
+        for path in map(Path, list_images(self._folders[-1])):
+            found[path.name.casefold()].append(path)
+            found[path.stem.casefold()].append(path)
+        return found
+
+    def __call__(self, name: str) -> Path | None:
+        if not name or len(name) > 1000 or name.startswith("~"):
+            return None
+        for folder in self._folders if name.lower().endswith(SUFFIXES) else ():
+            if os.path.isfile(folder / name) or os.path.isfile(folder / name.replace("\\", "/")):
+                return beside(folder, name)
+        parts = PurePosixPath(name.replace("\\", "/").casefold()).parts
+        matches = self._by_name.get(parts[-1], []) if parts else []
+        for depth in range(2, len(parts) + 1):
+            if len(matches) > 1:
+                matches = [m for m in matches if m.parts[-depth].casefold() == parts[-depth]]
+        return matches[0] if len(matches) == 1 else None
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    def at(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+
+def _split(text: str, delimiter: str) -> list[_Row]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    rows = (_Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+    return [row for row in rows if any(row.cells)]
+
+
+def _picture_column(rows: list[_Row], find: Finder) -> tuple[int, int]:
+    """How many of the first rows name a picture and something beside it, and in which column."""
+    for by_suffix in (True, False):
+        votes = Counter(
+            column
+            for row in rows[:200]
+            for column, cell in enumerate(row.cells)
+            if len(row.cells) > 1 and (cell.lower().endswith(SUFFIXES) if by_suffix else find(cell))
+        )
+        for column, count in votes.most_common(1):
+            return count * (1 + by_suffix), column
+    return 0, 0
+
+
+def _read(path: Path) -> tuple[_Row | None, int, list[tuple[Path, _Row]]]:
+    """The header, the pictures' column, and each picture with its row."""
+    text, find = read_text(path, MAX_TEXT_BYTES), Finder(path.parent)
+    try:
+        splits = [_split(text, delimiter) for delimiter in "\t;|, "]
+    except csv.Error as error:
+        raise InputError(f"{path} is not a table ({error}). Save it as CSV.") from error
+    votes = [_picture_column(rows, find) for rows in splits]
+    if not any(count for count, _ in votes[:-1]) and not votes[-1][0]:
+        rows, column = _split(text, "\t"), 0
+    else:  # spaces divide only where nothing else does
+        usable = range(len(splits) - any(count for count, _ in votes[:-1]))
+        best = max(usable, key=lambda index: votes[index][0])
+        rows, column = splits[best], votes[best][1]
+    header, entries = None, list[tuple[Path, _Row]]()
+    for row in rows:
+        name = row.at(column)
+        if picture := find(name):
+            entries.append((picture, row))
+        elif row.cells[0].startswith("#") and entries:
+            continue
+        elif name.lower().endswith(SUFFIXES) and not row.cells[0].startswith("#"):
+            raise InputError(
+                f"{path}, line {row.line}: there is no picture {name} under {path.parent}, or "
+                "there are several. Give its path from that folder, or remove the row."
+            )
+        elif not entries:
+            header = row if sum(map(bool, row.cells)) > 1 else header
+        elif not header or row.cells != header.cells:
+            log.warning("%s, line %d names no picture and is skipped.", path, row.line)
+    if not entries:
+        raise InputError(f"{path} names no pictures. Write rows such as: photos/1.jpg,cat")
+    return header, column, entries
+
+
+def table_pictures(path: Path) -> list[Path]:
+    return [picture for picture, _ in _read(path)[2]]
+
+
+def _label_columns(header: _Row | None, pictures: int, rows: list[_Row]) -> list[int]:
+    width = max(len(row.cells) for row in rows)
+    filled = [c for c in range(width) if c != pictures and any(row.at(c) for row in rows)]
+    heads = {column: plain(header.at(column)) if header else "" for column in filled}
+    exact = [column for column in filled if heads[column] in _LABEL_HEADS]
+    near = [column for column in filled if heads[column].startswith(_LABEL_HEADS)]
+    return exact + [column for column in near if column not in exact] or filled
+
+
+def read_table(path: Path, classes: Classes) -> list[Sample]:
+    header, pictures, entries = _read(path)
+    rows = [row for _, row in entries]
+    columns = _label_columns(header, pictures, rows)
+    if not columns:
+        return [Sample(picture) for picture in dict.fromkeys(p for p, _ in entries)]
+    # A column holds names or ids throughout, which settles labels that are themselves numbers.
+    readings = [
+        (column, [lookup(row.at(column)) for row in rows])
+        for column in columns
+        for lookup in (classes.named, classes.numbered)
+    ]
+    column, truths = max(readings, key=lambda reading: sum(map(bool, reading[1])))
+    stated = header and plain(header.at(column)) in _LABEL_HEADS
+    for other, ids in readings:
+        if not stated and other != column and all(ids) and ids != truths:
+            raise InputError(
+                f"{path}: columns {column + 1} and {other + 1} could both be the class. "
+                "Add a header that calls the right one `label`."
+            )
+    samples: dict[Path, Sample] = {}
+    for (picture, row), truth in zip(entries, truths, strict=True):
+        if not truth:
+            fault = f"the model has no class {row.at(column)}" if row.at(column) else "no class"
+            raise InputError(f"{path}, line {row.line}: {fault}. {classes.hint()}")
+        if samples.setdefault(picture, Sample(picture, truth)).truth != truth:
+            raise InputError(
+                f"{path}, line {row.line}: {picture.name} was given another class further up. "
+                "Keep one of the two rows."
+            )
+    return list(samples.values())

@@ -1,0 +1,110 @@
+"""Judges a comparison by the recipe's floors, and puts the result into figures and words."""
+
+from typing import Any
+
+from edgekit.config.recipe import Floors
+from edgekit.convert.accuracy.compare import Comparison, Estimate
+from edgekit.runtime.errors import EdgekitError
+
+# Without `min_retained`. Agreement is never quite 1 where a labelled score can be.
+DEFAULT_FLOORS = {"top1": 0.98, "mAP50-95": 0.95, "mIoU": 0.97, "agreement": 0.9, "raw": 0.85}
+SMALL_SET = 100
+_NAMES = {"top1": "top-1"}
+
+
+class AccuracyError(EdgekitError):
+    """A build that the check turned away. `accuracy` and `details` are as in a manifest."""
+
+    def __init__(self, message: str, accuracy: dict[str, Any], details: dict[str, Any]) -> None:
+        super().__init__(message)
+        self.accuracy, self.details = accuracy, details
+
+
+def floor_for(metric: str, floors: Floors) -> float:
+    return DEFAULT_FLOORS[metric] if floors.min_retained is None else floors.min_retained
+
+
+def _headline(comparison: Comparison) -> Estimate:
+    """A share of nothing says nothing, so a source that scores 0 is judged by agreement."""
+    labelled = comparison.labelled
+    return labelled if labelled and labelled.reference > 0 else comparison.agreement
+
+
+def _finding(found: Estimate) -> str:
+    interval = (
+        f" (95% interval {found.interval[0]:.1%} to {found.interval[1]:.1%})"
+        if found.interval
+        else ""
+    )
+    if found.metric == "agreement":
+        return f"Its answers agree {found.value:.1%} with the source model's{interval}"
+    if found.metric == "raw":
+        return f"Its raw outputs lie {1 - found.value:.3%} from the source model's"
+    name = _NAMES.get(found.metric, found.metric)
+    return (
+        f"It keeps {found.retained:.1%} of the source model's {name}"
+        f"{interval}: {found.value:.3f} against {found.reference:.3f}"
+    )
+
+
+def _summary(comparison: Comparison, data: str, kind: str) -> str:
+    found, count = _headline(comparison), comparison.samples
+    if data == "seeded":
+        return (
+            f"{_finding(found)} on {count} seeded inputs. The recipe has no images, so accuracy "
+            "was not measured: give it `validation` for that."
+        )
+    is_labelled = found is comparison.labelled
+    words = ["held-out"] * (data == "held-out") + [
+        "labelled" if comparison.labelled else "unlabelled"
+    ]
+    text = f"{_finding(found)}, on {count} {', '.join(words)} image{'s' * (count != 1)}."
+    if comparison.labelled and not is_labelled:
+        text += " The source model itself scores 0 on them: check the class ids and `input`."
+    elif found.metric == "raw" and kind == "detect":
+        text += " Neither model finds anything in them, so they say little about its detections."
+    elif count < SMALL_SET:
+        text += " Such a small set proves little about accuracy: give `validation` a few hundred."
+    return text
+
+
+def figures(comparison: Comparison, floors: Floors, data: str, kind: str) -> dict[str, Any]:
+    """A manifest's `accuracy`. `data` is `validation`, `held-out` or `seeded`."""
+    found = _headline(comparison)
+    return {
+        "metric": found.metric,
+        "reference": round(found.reference, 6),
+        "value": round(found.value, 6),
+        "retained": round(found.retained, 6),
+        "interval": [round(end, 4) for end in found.interval] if found.interval else None,
+        "samples": comparison.samples,
+        "data": data,
+        "agreement": round(comparison.agreement.value, 6),
+        "floor": floor_for(found.metric, floors),
+        "summary": _summary(comparison, data, kind),
+    }
+
+
+def shortfall(comparison: Comparison, floors: Floors, precision: str) -> str | None:
+    """Why the build is turned away, or None."""
+    found, labelled, agreement = _headline(comparison), comparison.labelled, comparison.agreement
+    count = f"on {comparison.samples} images"
+    if labelled and floors.min_score is not None and labelled.value < floors.min_score:
+        blame = " The source model is under it too." * (labelled.reference < floors.min_score)
+        return (
+            f"Its {_NAMES.get(labelled.metric, labelled.metric)} is {labelled.value:.3f} {count}, "
+            f"against the source model's {labelled.reference:.3f}, and accuracy.min_score asks for "
+            f"{floors.min_score:.3f}.{blame}"
+        )
+    floor = floor_for(found.metric, floors)
+    if not round(found.retained, 5 if precision == "fp32" else 9) >= floor:
+        whose = "the default floor" if floors.min_retained is None else "accuracy.min_retained"
+        return f"{_finding(found)}, {count}, and {whose} asks for {floor:.2%}."
+    # The right class or box can survive while its score, which users threshold, does not.
+    least = min(floor, DEFAULT_FLOORS[agreement.metric])
+    if found is labelled and not agreement.value >= least:
+        return (
+            f"{_finding(found)}, {count}, but its scores are off. {_finding(agreement)}, "
+            f"and the floor for that is {least:.0%}."
+        )
+    return None

@@ -1,0 +1,1 @@
+"""The one quantizer: it decides precision once, as Q/DQ nodes, under a target's rules."""

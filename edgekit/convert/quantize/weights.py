@@ -1,0 +1,63 @@
+"""Rounds a layer's weights to int8, and corrects its bias for what the rounding shifts."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from edgekit.convert.graph.edit import attributes
+from edgekit.convert.job import QuantRules
+from edgekit.convert.quantize.layers import Layer
+from edgekit.convert.quantize.observe import Seen
+
+
+class Rounded(NamedTuple):
+    steps: np.ndarray  # int8, in the layer's own layout
+    scales: np.ndarray  # float32: one an output channel, or a scalar
+    bias: np.ndarray | None  # float, one an output channel
+
+
+def grouped(layer: Layer, weights: np.ndarray) -> np.ndarray:
+    """Any layer's weights as groups x outputs x inputs x kernel."""
+    weights = np.moveaxis(weights, layer.out_axis, 0)
+    groups = attributes(layer.node).get("group", 1)
+    return weights.reshape(groups, len(weights) // groups, weights.shape[1], -1)
+
+
+def ungrouped(layer: Layer, blocks: np.ndarray, like: np.ndarray) -> np.ndarray:
+    shape = np.moveaxis(like, layer.out_axis, 0).shape
+    return np.ascontiguousarray(np.moveaxis(blocks.reshape(shape), 0, layer.out_axis))
+
+
+def _round_kernels(exact: np.ndarray, limit: int) -> np.ndarray:
+    """Round so that each kernel's errors cancel: the pixels under a kernel are much alike."""
+    steps = np.rint(exact)
+    if exact.shape[-1] > 1:
+        errors = exact - steps
+        owed = np.rint(errors.sum(axis=-1, keepdims=True))
+        rank = np.argsort(np.argsort(-errors * np.sign(owed), axis=-1), axis=-1)
+        steps += np.sign(owed) * (rank < np.abs(owed))
+    return np.clip(steps, -limit, limit)
+
+
+def round_layer(
+    layer: Layer, weights: np.ndarray, bias: np.ndarray | None, given: Seen, rules: QuantRules
+) -> Rounded:
+    """`given` is the layer's input."""
+    blocks, limit = grouped(layer, weights), 63 if rules.reduce_range else 127
+    scales = np.abs(blocks).max(axis=(2, 3)) / limit
+    if bias is not None:
+        bias = np.broadcast_to(bias.reshape(-1), scales.size).reshape(scales.shape)
+        # The bias of a nearly dead channel still has to fit int32, at input x weight scale.
+        input_scale = max(float(np.ptp(given.extremes)), 1e-6) / 255
+        scales = np.maximum(scales, np.abs(bias) / (input_scale * 2**24))
+    scales = np.where(scales > 1e-12, scales, scales.max() or 1).astype(np.float32)
+    per_channel = layer.node.op_type == "Conv" or rules.per_channel_matmul
+    if not per_channel:
+        scales[:] = scales.max()
+    steps = _round_kernels(blocks / scales[..., None, None], limit)
+    if layer.node.op_type != "MatMul":
+        errors = (steps * scales[..., None, None] - blocks).sum(axis=-1)
+        shift = np.einsum("goi,gi->go", errors, given.mean.reshape(len(blocks), -1))
+        bias = (-shift if bias is None else bias - shift).reshape(-1)
+    scales = scales.reshape(-1) if per_channel else np.array(scales.max())
+    return Rounded(ungrouped(layer, steps.astype(np.int8), weights), scales, bias)
