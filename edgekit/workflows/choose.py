@@ -2,6 +2,7 @@
 
 import logging
 
+from edgekit.config.lock import Tuned, board_kind, lock_path, model_mark, read_lock
 from edgekit.config.profile import Profile
 from edgekit.config.recipe import Recipe
 from edgekit.config.text import suggest
@@ -19,30 +20,85 @@ def _known(word: str, kind: str, names: tuple[str, ...]) -> str:
     return word.lower()
 
 
-def choose(
-    recipe: Recipe, profile: Profile, target: str | None, precision: str | None
-) -> tuple[str, str]:
-    """The precision stays `auto` where it is the source model's own."""
-    target = _known(target or recipe.target, "target", ("auto", *TARGETS))
-    precision = _known(precision or recipe.precision, "precision", ("auto", *PRECISIONS))
-    ready = recipe.model.lower().endswith(".tflite")
-    if target == "auto":
-        target = _READY_TARGETS[0] if ready else profile.default.target
+def _is_ready(recipe: Recipe) -> bool:
+    return recipe.model.lower().endswith(".tflite")
+
+
+def asked_for(recipe: Recipe, target: str | None, precision: str | None) -> tuple[str, str]:
+    """What the call says, or else the recipe. Either may be `auto`."""
+    return (
+        _known(target or recipe.target, "target", ("auto", *TARGETS)),
+        _known(precision or recipe.precision, "precision", ("auto", *PRECISIONS)),
+    )
+
+
+def _check(recipe: Recipe, profile: Profile, target: str, precision: str) -> None:
     if target not in profile.targets:
         raise InputError(
             f"{profile.name} does not run {target}. Use --target with one of: "
             f"{', '.join(profile.targets)}; or --profile for a board that does."
         )
-    if ready and target not in _READY_TARGETS:
+    if _is_ready(recipe) and target not in _READY_TARGETS:
         raise InputError(
             f"{recipe.path}: a .tflite file is deployed as it is, which {target} cannot run. "
             f"Use --target {' or '.join(_READY_TARGETS)}."
         )
     precisions = TARGETS[target].precisions
-    if precision == "auto" and not ready:
-        usual = profile.default.precision
-        if usual in precisions and (usual != "int8" or recipe.calibration):
-            precision = usual
     if precision not in ("auto", *precisions):
         raise InputError(f"{target} has no {precision}. Use --precision {' or '.join(precisions)}.")
+
+
+def every_choice(
+    recipe: Recipe, profile: Profile, target: str, precision: str
+) -> list[tuple[str, str]]:
+    """All that `auto` could mean on a board."""
+    if target != "auto":
+        _check(recipe, profile, target, precision)
+    targets = [name for name in profile.targets if target in ("auto", name)]
+    if _is_ready(recipe):
+        return [(name, precision) for name in targets if name in _READY_TARGETS]
+    pairs = ((name, each) for name in targets for each in TARGETS[name].precisions)
+    return [pair for pair in pairs if precision in ("auto", pair[1])]
+
+
+def _tuned(recipe: Recipe, profile: Profile, target: str, precision: str) -> Tuned | None:
+    """The lock's winner, if it is for this model and what is asked for leaves room for it."""
+    tuned = read_lock(recipe).boards.get(board_kind(profile))
+    if not tuned or target not in ("auto", tuned.target):
+        return None
+    if precision not in ("auto", tuned.precision):
+        return None
+    if tuned.model != model_mark(recipe):
+        log.warning("%s was written for another model, so it is not used.", lock_path(recipe))
+        return None
+    return tuned
+
+
+def choose(
+    recipe: Recipe, profile: Profile, target: str | None, precision: str | None
+) -> tuple[str, str]:
+    """The precision stays `auto` where it is the source model's own."""
+    target, precision = asked_for(recipe, target, precision)
+    if "auto" not in (target, precision):
+        _check(recipe, profile, target, precision)
+        return target, precision
+    if tuned := _tuned(recipe, profile, target, precision):
+        log.info("auto is %s %s, as %s says", tuned.target, tuned.precision, lock_path(recipe))
+        _check(recipe, profile, tuned.target, tuned.precision)
+        return tuned.target, tuned.precision
+    if target == "auto":
+        target = _READY_TARGETS[0] if _is_ready(recipe) else profile.default.target
+    _check(recipe, profile, target, precision)
+    why = ""
+    if precision == "auto" and not _is_ready(recipe):
+        usual = profile.default.precision
+        if usual == "int8" and not recipe.calibration:
+            why = ", but not int8: the recipe has no `calibration`"
+        elif usual in TARGETS[target].precisions:
+            precision = usual
+    log.info(
+        "auto is not tuned for this, so it takes the default of the %s profile: %s%s%s. "
+        "`edgekit tune` measures the best.",
+        *(profile.name, target, "" if precision == "auto" else f" {precision}", why),
+    )
     return target, precision

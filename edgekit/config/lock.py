@@ -1,0 +1,93 @@
+"""A recipe's lock file: what `tune` found best for each kind of board."""
+
+import hashlib
+import json
+import platform
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import Field
+
+from edgekit.config.profile import Profile
+from edgekit.config.recipe import PrecisionName, Recipe, TargetName, beside
+from edgekit.config.schema import Count, Section, validate
+from edgekit.config.yamlfile import read_yaml
+from edgekit.runtime.errors import InputError
+from edgekit.runtime.files import sha256_file, write_atomic
+
+_HEADING = "# Written by `edgekit tune`. Commit it with the recipe: `auto` builds what it says.\n"
+
+
+class Plan(Section):
+    workers: Count
+    threads: Count
+    cores: list[Annotated[int, Field(ge=0)]] | None = None
+
+
+class Tuned(Section):
+    model: str  # `model_mark` of the recipe that was tuned
+    target: TargetName
+    precision: PrecisionName
+    plan: Plan | None = None
+    board_cores: Count | None = None  # the plan suits only a board with as many
+    objective: Literal["throughput", "latency"] = "throughput"
+
+
+class Lock(Section):
+    version: Literal[1] = 1
+    boards: dict[str, Tuned] = {}
+
+
+def lock_path(recipe: Recipe) -> Path:
+    return recipe.path.with_suffix(".lock")
+
+
+def board_kind(profile: Profile) -> str:
+    """A profile that no device tree identifies stands for machines of any architecture."""
+    if profile.compatible:
+        return profile.name
+    return f"{profile.name}-{profile.arch or platform.machine()}"
+
+
+def model_mark(recipe: Recipe) -> str:
+    """Changes with the model and its input's size, and is the same in every checkout."""
+    parts: list[Any] = [recipe.arguments, recipe.input.width, recipe.input.height]
+    for name in filter(None, (recipe.model, recipe.weights)):
+        file, _, member = name.rpartition(":") if ".py:" in name else (name, "", "")
+        path = beside(recipe.path.parent, file)
+        parts.append([sha256_file(path), member] if path.is_file() else name)
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def read_lock(recipe: Recipe) -> Lock:
+    path = lock_path(recipe)
+    if not path.exists():
+        return Lock()
+    try:
+        return validate(Lock, read_yaml(path, text_keys=("model",)))
+    except InputError as error:
+        raise InputError(f"{error}\nOr delete {path} and run `edgekit tune` again.") from error
+
+
+def write_tuned(recipe: Recipe, profile: Profile, tuned: Tuned) -> Path:
+    """The entries of other kinds of board stay."""
+    boards = read_lock(recipe).boards | {board_kind(profile): tuned}
+    document = Lock(boards=dict(sorted(boards.items()))).model_dump(exclude_none=True)
+    path = lock_path(recipe)
+    try:
+        write_atomic(path, (_HEADING + yaml.safe_dump(document, sort_keys=False)).encode())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Make its folder writable.") from error
+    return path
+
+
+def locked_plan(
+    recipe: Recipe, profile: Profile, target: str, precision: str
+) -> dict[str, Any] | None:
+    """The tuned workers, threads and cores, if they were measured for just this build and board."""
+    tuned = read_lock(recipe).boards.get(board_kind(profile))
+    if not tuned or not tuned.plan or tuned.model != model_mark(recipe):
+        return None
+    measured = (tuned.target, tuned.precision, tuned.board_cores)
+    return tuned.plan.model_dump() if measured == (target, precision, profile.cpu.cores) else None
