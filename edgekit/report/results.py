@@ -56,12 +56,12 @@ def read_result(path: Path) -> dict[str, Any]:
     """A kept result, or what `edgekit bench --json` or `edgekit build --json` printed."""
     try:
         document = json.loads(path.read_bytes())
-        document.setdefault("kind", _printed_kind(document))
         if document.setdefault("version", VERSION) > VERSION:
             raise InputError(
                 f"{path} is a result of format {document['version']}, and this edgekit reads up "
                 f"to {VERSION}. Upgrade edgekit."
             )
+        document["kind"] = document.get("kind") or _printed_kind(document)
         if document["kind"] not in KINDS:
             raise ValueError("it holds no measurement")
         written = datetime.fromtimestamp(path.stat().st_mtime, timezone.utc).isoformat()

@@ -1,0 +1,181 @@
+"""What a report takes from results: runs on boards, and builds. Other keys are passed over."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from edgekit.runtime.errors import InputError
+
+Amount = Annotated[float, Field(ge=0)]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, protected_namespaces=())
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            return {key: value for key, value in data.items() if value is not None}
+        return data
+
+
+class Accuracy(Record):
+    metric: str | None = None
+    reference: float | None = None
+    value: float | None = None
+    retained: float | None = None
+    samples: int | None = None
+
+
+class Percentiles(Record):
+    p50: Amount | None = None
+    p90: Amount | None = None
+    p99: Amount | None = None
+
+
+class Moment(Record):
+    at_s: float
+    temperature_c: float | None = None
+    cpu_mhz: float | None = None
+    limited: bool = False
+
+
+class Sensors(Record):
+    cpu_percent: dict[str, float] = {}
+    cpu_mhz: float | None = None
+    gpu_percent: float | None = None
+    gpu_mhz: float | None = None
+    temperature_c: dict[str, float] = {}
+    power_w: float | None = None
+    energy_mj_per_frame: float | None = None
+    power_mode: str | None = None
+    governor: str | None = None
+    notes: list[str] = []
+    timeline: list[Moment] = []
+
+
+class Sample(Record):
+    jpeg: Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]*$")] = ""  # base64, answers drawn
+
+
+class Measured(Record):
+    """What runs and builds have in common. `name` is the board's, and may be empty for a build."""
+
+    time: datetime
+    name: str = ""
+    model: str = ""
+    profile: str = ""
+    target: str = ""
+    precision: str = ""
+    bundle: str = ""
+    model_bytes: int | None = None
+    accuracy: Accuracy = Accuracy()
+    fps: Amount | None = None
+    age_ms: Percentiles = Percentiles()
+    valid: bool = True
+    invalid_reasons: list[str] = []
+
+    @property
+    def build(self) -> str:
+        return f"{self.target} {self.precision}".strip()
+
+    @property
+    def model_mb(self) -> float | None:
+        return None if self.model_bytes is None else self.model_bytes / 1e6
+
+
+class Run(Measured):
+    """One board's part of a bench."""
+
+    name: str
+    release: str = ""
+    source: str | dict[str, str] = ""
+    unpaced: bool = False
+    seconds: float | None = None
+    frames: int | None = None
+    dropped: int | None = None
+    load_ms: float | None = None
+    warmup_ms: float | None = None
+    peak_rss_mb: float | None = None
+    stages_ms: dict[str, Amount] = {}
+    age_quantiles_ms: list[Amount] = []
+    bottleneck: str = ""
+    outlier: str = ""
+    error: str = ""
+    sensors: Sensors = Sensors()
+    sample: Sample = Sample()
+
+    @property
+    def status(self) -> str:
+        return "failed" if self.fps is None else "valid" if self.valid else "invalid"
+
+    @property
+    def sources(self) -> str:
+        return self.source if isinstance(self.source, str) else ", ".join(self.source.values())
+
+    @property
+    def troubles(self) -> list[str]:
+        return [text for text in (self.error, *self.invalid_reasons, self.outlier) if text]
+
+
+class Build(Measured):
+    """A build, or one of a tune's candidates, which also has a speed."""
+
+    chosen: bool = False
+    refused: str = ""
+
+    @property
+    def status(self) -> str:
+        if self.refused:
+            return "refused"
+        return "invalid" if not self.valid else "chosen" if self.chosen else "ok"
+
+
+class Deployed(Record):
+    time: datetime
+    name: str
+    model: str = ""
+    status: str = ""
+    release: str = ""
+    reason: str = ""
+
+
+def _entries(result: dict[str, Any], key: str) -> Iterator[dict[str, Any]]:
+    """A list's entries, each with what the document says about all of them."""
+    common = {name: result.get(name) for name in ("time", "model", "profile")}
+    return (common | entry for entry in result[key])
+
+
+def read_records(
+    results: Iterable[dict[str, Any]],
+) -> tuple[list[Run], list[Build], list[Deployed]]:
+    """In the order of `results`."""
+    runs: list[Run] = []
+    builds: list[Build] = []
+    deployed: list[Deployed] = []
+    for result in results:
+        try:
+            if result["kind"] == "bench":
+                runs += map(Run.model_validate, _entries(result, "boards"))
+            elif result["kind"] == "deploy":
+                deployed += map(Deployed.model_validate, _entries(result, "boards"))
+            elif result["kind"] == "tune":
+                for entry in _entries(result, "candidates"):
+                    builds.append(Build.model_validate({"name": result.get("board")} | entry))
+            else:
+                builds.append(Build.model_validate(result))
+        except (ValidationError, KeyError, TypeError) as error:
+            raise InputError(
+                f"{result['file']} is damaged ({_first_fault(error)}). Remove it, or measure again."
+            ) from error
+    return runs, builds, deployed
+
+
+def _first_fault(error: Exception) -> str:
+    if not isinstance(error, ValidationError):
+        return repr(error)
+    fault = error.errors()[0]
+    return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
