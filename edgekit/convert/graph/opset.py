@@ -8,11 +8,12 @@ from edgekit.convert.graph.clean import LEAST_OPSET, set_ir_version
 from edgekit.convert.graph.edit import copy_of, opset_of
 from edgekit.convert.graph.expansions import EXPANSIONS
 from edgekit.convert.graph.rewrite import Rule, Site, Unsupported, rewrite
+from edgekit.convert.graph.sampling import resize_by_products
 
 # Attributes that say nothing about float32 and 8-bit tensors, or that repeat a known type.
 _IDLE = {"output_dtype", "precision", "saturate", "stash_type"}
 # Values that an attribute gained later than the attribute itself, with the opset that has them.
-_NEW_VALUES = {"half_pixel_symmetric": 19, "max": 18, "min": 18, "wrap": 19}
+_NEW_VALUES = {"max": 18, "min": 18}
 
 
 def lower_opset(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
@@ -158,12 +159,12 @@ def _pad(site: Site) -> None:
 
 
 def _resize(site: Site) -> None:
-    if site.opset >= 18:
-        return
     settings, x = site.attributes, site.input(0)
-    if settings.get("mode", "nearest") == "nearest":
-        settings.pop("antialias", None)
-    axes = settings.pop("axes", None)
+    symmetric = settings.get("coordinate_transformation_mode") == "half_pixel_symmetric"
+    if (symmetric and site.opset < 19) or (settings.get("antialias") and site.opset < 18):
+        resize_by_products(site)
+        return
+    axes = settings.pop("axes", None) if site.opset < 18 else None
     if axes is None:
         return
     if settings.get("coordinate_transformation_mode") == "tf_crop_and_resize":

@@ -9,6 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from edgekit.convert.graph.edit import (
+    all_nodes,
     attributes,
     copy_of,
     node_name,
@@ -67,6 +68,12 @@ def typed_values(model: onnx.ModelProto) -> dict[str, onnx.ValueInfoProto]:
     return values
 
 
+def tensors_of(model: onnx.ModelProto, kind: int) -> set[str]:
+    """The names of the tensors of one element type."""
+    values = typed_values(model)
+    return {name for name, value in values.items() if value.type.tensor_type.elem_type == kind}
+
+
 def _described(tensor: onnx.TensorProto) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
 
@@ -86,6 +93,7 @@ class Site:
         self.attributes = attributes(node)
         self.nodes: list[onnx.NodeProto] = []
         self.tensors: list[onnx.TensorProto] = []
+        self.gone = False
         self._values, self._constants = values, constants
 
     def input(self, index: int) -> str:
@@ -153,6 +161,10 @@ class Site:
         names = [self.operand(value) for value in operands]
         self.nodes.append(helper.make_node(op, names, self.node.output, self.node.name, **settings))
 
+    def replace_by_constant(self, values: np.ndarray) -> None:
+        self.tensors.append(numpy_helper.from_array(values, self.node.output[0]))
+        self.gone = True
+
     def reduce(self, op: str, tensor: str, axes: list[int]) -> str:
         """A reduction that keeps its axes, which moved from an attribute to an input."""
         if self.opset >= (13 if op == "ReduceSum" else 18):
@@ -161,6 +173,21 @@ class Site:
 
 
 Rule = Callable[[Site], None]
+
+
+def _constants(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:
+    return {tensor.name: tensor for tensor in graph.initializer} | {
+        node.output[0]: node.attribute[0].t
+        for node in graph.node
+        if node.op_type == "Constant" and node.attribute[0].name == "value"
+    }
+
+
+def _apply(rule: Rule, site: Site) -> None:
+    try:
+        rule(site)
+    except Unsupported as fault:
+        raise UnsupportedNode(site.node, str(fault), site.opset) from None
 
 
 def rewrite(model: onnx.ModelProto, rule: Rule, opset: int | None = None) -> onnx.ModelProto:
@@ -173,22 +200,14 @@ def rewrite(model: onnx.ModelProto, rule: Rule, opset: int | None = None) -> onn
     model = copy_of(model)
 
     def visit(graph: onnx.GraphProto, outer: ChainMap[str, onnx.TensorProto]) -> None:
-        constants = outer.new_child({tensor.name: tensor for tensor in graph.initializer})
-        constants.update(
-            (node.output[0], node.attribute[0].t)
-            for node in graph.node
-            if node.op_type == "Constant" and node.attribute[0].name == "value"
-        )
+        constants = outer.new_child(_constants(graph))
         nodes = []
         for node in graph.node:
             for inner in subgraphs(node):
                 visit(inner, constants)
             site = Site(node, opset, values, constants)
-            try:
-                rule(site)
-            except Unsupported as fault:
-                raise UnsupportedNode(node, str(fault), opset) from None
-            nodes += site.nodes or [node]
+            _apply(rule, site)
+            nodes += site.nodes or ([] if site.gone else [node])
             graph.initializer.extend(site.tensors)
         del graph.node[:]
         graph.node.extend(nodes)
@@ -199,3 +218,11 @@ def rewrite(model: onnx.ModelProto, rule: Rule, opset: int | None = None) -> onn
             entry.version = opset
     tidy(model.graph)
     return model
+
+
+def inspect(model: onnx.ModelProto, rule: Rule) -> None:
+    """Show every node to a rule that only looks, and may refuse."""
+    values = typed_values(model)
+    constants = ChainMap(*map(_constants, all_graphs(model.graph)))
+    for node in all_nodes(model.graph):
+        _apply(rule, Site(node, opset_of(model), values, constants))
