@@ -1,0 +1,1 @@
+"""Where results go: one module a kind of sink, each behind an `outbox`."""

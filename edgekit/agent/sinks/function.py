@@ -1,0 +1,75 @@
+"""A user's Python function, in a process of its own.
+
+There it can hang, crash or hold the interpreter's lock without slowing a single frame.
+"""
+
+import os
+import select
+import socket
+import subprocess
+import sys
+from typing import Any, Dict, Optional, Sequence
+
+from edgekit.agent.sinks.sink import Message, Refused, Sink
+from edgekit.runtime.errors import InputError
+
+_PATIENCE_S = 60.0
+_CHILD = os.path.join(os.path.dirname(os.path.abspath(__file__)), "function_child.py")
+
+
+class Function(Sink):
+    def __init__(self, settings: Dict[str, Any], home: str) -> None:
+        self._call = [os.path.abspath(settings["python"]), settings["function"]]
+        self.target = f"{os.path.basename(settings['python'])}:{settings['function']}"
+        self._process: Optional[Any] = None
+
+    def open(self) -> None:
+        self._link, theirs = socket.socketpair()
+        self._link.settimeout(_PATIENCE_S)
+        environment = dict(os.environ, PYTHONPATH=os.pathsep.join(filter(None, sys.path)))
+        environment.pop("NOTIFY_SOCKET", None)
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-u", _CHILD, str(theirs.fileno()), *self._call],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=environment,
+            )
+        fault = self._reply()
+        if fault:
+            raise InputError(f"it does not load: {fault}")
+
+    def _reply(self) -> str:
+        """Empty, or else what went wrong."""
+        reply = b""
+        while not reply.endswith(b"\n"):
+            if not select.select([self._link], [], [], _PATIENCE_S)[0]:
+                raise TimeoutError(f"it has not returned for {_PATIENCE_S:g} s")
+            chunk = self._link.recv(1 << 16)
+            if not chunk:
+                raise ConnectionError("its process died")
+            reply += chunk
+        return reply.decode(errors="replace").strip()
+
+    def send(self, messages: Sequence[Message]) -> None:
+        if self._process is None:
+            self.open()
+        try:
+            self._link.sendall(messages[0].line() + b"\n")
+            fault = self._reply()
+        except OSError as error:
+            # The message may be the cause, and the function may have acted on it already.
+            self.close()
+            raise Refused(str(error)) from error
+        if fault:
+            raise Refused(fault)
+
+    def close(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            self._link.close()
+            try:
+                process.wait(1)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()

@@ -1,0 +1,57 @@
+"""JSON Lines on the board, in files that are rotated so that they never fill it."""
+
+import os
+import shutil
+from typing import IO, Any, Dict, Optional, Sequence
+
+from edgekit.agent.sinks.sink import Message, Refused, Sink
+
+_LEAVE_FREE_BYTES = 32 << 20
+
+
+class Jsonl(Sink):
+    batch = 200
+
+    def __init__(self, settings: Dict[str, Any], home: str) -> None:
+        self.target = os.path.join(home, "results", os.path.expanduser(settings["jsonl"]))
+        self._most_bytes = int(settings.get("max_mb", 10) * 1e6)
+        self._keep = settings.get("keep", 3)
+        self._file: Optional[IO[bytes]] = None
+        self._size = 0
+
+    def open(self) -> None:
+        os.makedirs(os.path.dirname(self.target), exist_ok=True)
+        self._file = open(self.target, "a+b")  # noqa: SIM115
+        self._size = self._file.tell()
+        if self._size and os.pread(self._file.fileno(), 1, self._size - 1) != b"\n":
+            self._size += self._file.write(b"\n")  # a power cut has left half a line
+
+    def _rotate(self) -> None:
+        self.close()
+        names = [self.target] + [f"{self.target}.{n}" for n in range(1, self._keep + 1)]
+        for older, newer in zip(names[::-1], names[-2::-1]):
+            if os.path.exists(newer):
+                os.replace(newer, older)
+        if not self._keep:
+            os.unlink(self.target)
+        self.open()
+
+    def send(self, messages: Sequence[Message]) -> None:
+        assert self._file
+        if not os.path.exists(self.target):  # someone has collected it
+            self.close()
+            self.open()
+        if shutil.disk_usage(self.target).free < _LEAVE_FREE_BYTES:
+            raise Refused("the disk is nearly full. Free some space")
+        if max(len(message.line()) for message in messages) >= self._most_bytes:
+            raise Refused("one result is larger than a whole file. Raise max_mb")
+        for message in messages:
+            if self._size + len(message.line()) >= self._most_bytes:
+                self._rotate()
+            self._size += self._file.write(message.line() + b"\n")
+        self._file.flush()
+
+    def close(self) -> None:
+        file, self._file = self._file, None
+        if file:
+            file.close()

@@ -1,0 +1,1 @@
+"""Cameras and recordings: one module a kind of stream, and `intake`, which keeps them flowing."""

@@ -1,0 +1,86 @@
+"""Video files and folders of images. Both start again at their end."""
+
+import itertools
+import os
+import time
+from typing import Any, Optional, Tuple
+
+import cv2
+
+from edgekit.agent.sources.stream import (
+    USUAL_FPS,
+    Picture,
+    Stream,
+    StreamError,
+    granted_mode,
+    open_capture,
+)
+from edgekit.runtime.addresses import SourceSpec
+from edgekit.runtime.images import SUFFIXES, jpeg_size, list_images
+
+
+class Images(Stream):
+    def __init__(self, path: str, fps: Optional[float]) -> None:
+        paths = list_images(path) if os.path.isdir(path) else [path]
+        if not paths:
+            raise StreamError("the folder holds no images")
+        self._paths = itertools.cycle(paths)
+        self.mode = {"format": "images", "fps": fps or USUAL_FPS}
+
+    def read(self) -> Tuple[Picture, float]:
+        with open(next(self._paths), "rb") as file:
+            return file.read(), time.monotonic()
+
+
+class Video(Stream):
+    """MJPEG packets are passed on as they are, so that the workers share the decoding."""
+
+    def __init__(self, path: str, fps: Optional[float]) -> None:
+        self._path, self._packets = path, False
+        probe = self._open()
+        self.mode = granted_mode(probe)
+        self.mode["fps"] = fps or self.mode["fps"] or USUAL_FPS
+        turned = hasattr(cv2, "CAP_PROP_ORIENTATION_META") and probe.get(
+            cv2.CAP_PROP_ORIENTATION_META
+        )
+        if not turned and probe.set(cv2.CAP_PROP_FORMAT, -1):
+            ok, packet = probe.read()
+            # The packets of interlaced MJPEG are half as high as its frames.
+            size = self.mode["width"], self.mode["height"]
+            self._packets = ok and packet is not None and jpeg_size(packet.tobytes()) == size
+        probe.release()
+        self._capture = self._open()
+
+    def _open(self) -> Any:
+        capture = open_capture(self._path, cv2.CAP_FFMPEG)
+        if not capture.isOpened():
+            capture = open_capture(self._path, cv2.CAP_ANY)
+        if not capture.isOpened():
+            raise StreamError("this board's OpenCV cannot read it as a video. Try an MJPEG .avi")
+        if self._packets:
+            capture.set(cv2.CAP_PROP_FORMAT, -1)
+        elif hasattr(cv2, "CAP_PROP_ORIENTATION_AUTO"):
+            capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+        return capture
+
+    def read(self) -> Tuple[Picture, float]:
+        ok, data = self._capture.read()
+        if not ok:
+            # Seeking is inexact in some containers, and fails in raw streams.
+            self._capture.release()
+            self._capture = self._open()
+            ok, data = self._capture.read()
+        if not ok:
+            raise StreamError("the video has no frames")
+        return data.tobytes() if self._packets else data, time.monotonic()
+
+    def close(self) -> None:
+        self._capture.release()
+
+
+def open_recording(spec: SourceSpec) -> Stream:
+    path = os.path.expanduser(spec.location)
+    if not os.path.exists(path):
+        raise StreamError("there is no such file on the board")
+    pictures = os.path.isdir(path) or path.lower().endswith(SUFFIXES)
+    return (Images if pictures else Video)(path, spec.options.get("fps"))

@@ -1,0 +1,128 @@
+"""A plan, and the models that it gives the workers."""
+
+import contextlib
+import os
+import threading
+import time
+from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence
+
+import cv2
+import numpy as np
+
+from edgekit.agent.cores import usable_cores
+from edgekit.agent.pictures import encode_jpeg
+from edgekit.agent.sources.stream import USUAL_SIZE, Picture
+from edgekit.runtime.backends.base import Arrays, Backend, RunOptions
+from edgekit.runtime.images import read_image
+from edgekit.runtime.manifest import read_manifest
+from edgekit.runtime.model import Model, open_model
+
+
+class Plan(NamedTuple):
+    workers: int  # frames in work at once
+    threads: int  # the runtime's threads for each copy of the model
+    cores: List[int]  # where all of those run
+
+    @property
+    def copies(self) -> int:
+        """How many workers the cores let run the model at the same moment."""
+        return min(self.workers, max(1, len(self.cores) // self.threads))
+
+
+@contextlib.contextmanager
+def pinned(cores: Sequence[int]) -> Iterator[None]:
+    """Threads that start inside keep to these cores, a runtime's own pool among them."""
+    before = usable_cores()
+    if list(cores) == before:
+        yield
+        return
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+class Turns(Backend):
+    """One backend for several workers, who decode and resize while another has it."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._lock, self._booking = threading.Lock(), threading.Lock()
+        self._run_s = self._next_start = 0.0
+        self._mine = threading.local()
+
+    @property
+    def waited_s(self) -> float:
+        """How long this thread's last run queued."""
+        return float(self._mine.waited_s)
+
+    def admit(self) -> None:
+        """Hold a worker back, so that it takes a newer frame instead of queueing with an old one.
+
+        Starts are spaced a little closer than the runs take, and any queueing pushes them back.
+        """
+        with self._booking:
+            now = time.monotonic()
+            start = max(now, self._next_start)
+            self._next_start = start + 0.95 * self._run_s
+        time.sleep(start - now)
+
+    def run(self, inputs: Arrays) -> Arrays:
+        asked = time.monotonic()
+        with self._lock:
+            began = time.monotonic()
+            outputs = {name: np.array(array) for name, array in self._backend.run(inputs).items()}
+            took_s = time.monotonic() - began
+        self._mine.waited_s = began - asked
+        with self._booking:
+            # It follows a slow run, such as the first, only slowly.
+            self._run_s = min(took_s, 0.8 * self._run_s + 0.2 * took_s)
+            self._next_start += 0.5 * min(began - asked, self._run_s)
+        return outputs
+
+    def describe(self) -> Dict[str, Any]:
+        return self._backend.describe()
+
+    def close(self) -> None:
+        self._backend.close()
+
+
+def open_workers(bundle: str, plan: Plan, cache: Optional[str]) -> List[Model]:
+    """A model for each worker. They share weights where the runtime can, or else take turns."""
+    cv2.setNumThreads(1)  # OpenCV's own pool would only fight the workers for their cores
+    options = RunOptions(plan.threads, cache)
+    with pinned(plan.cores):
+        first = open_model(bundle, options)
+        backends = [first.backend]
+        while len(backends) < plan.copies:
+            sibling = first.backend.sibling()
+            if sibling is None and first.backend.describe()["device"] != "cpu":
+                break  # a second copy would only queue for the same accelerator
+            backends.append(sibling or open_model(bundle, options).backend)
+    if len(backends) < plan.workers:
+        backends = [Turns(backend) for backend in backends]
+    return [
+        Model(backends[worker % len(backends)], first.task, first.feed, bundle)
+        for worker in range(plan.workers)
+    ]
+
+
+def typical_frame(bundle: str) -> bytes:
+    """A JPEG such as a camera sends, made of the bundle's first reference picture."""
+    pixels = np.random.RandomState(0).randint(0, 256, (45, 80, 3)).astype(np.uint8)
+    for reference in read_manifest(bundle).references[:1]:
+        pixels = read_image(os.path.join(bundle, reference["image"])).pixels
+    return encode_jpeg(cv2.resize(pixels, USUAL_SIZE), 80)
+
+
+def warm_up(models: Sequence[Model], plan: Plan, frame: Picture) -> None:
+    """A runtime's first runs allocate, and choose kernels."""
+    with pinned(plan.cores):
+        for model in models:
+            model.answer(frame)
+
+
+def close_workers(models: Sequence[Model]) -> None:
+    for backend in {id(model.backend): model.backend for model in reversed(models)}.values():
+        backend.close()

@@ -1,0 +1,95 @@
+"""A bench result for the terminal."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from edgekit.report.tables import cell, print_table
+
+_COLUMNS = ("Board", "Build", "Frames/s", "Age p50 ms", "p90", "p99", "Dropped", "MB", "Result")
+_MOST_IN_FULL = 4  # of a larger group, only the boards that stand out are described
+
+
+def _row(board: dict[str, Any]) -> list[Any]:
+    return [
+        board["name"],
+        f"{board['target']} {board['precision']}",
+        board["fps"],
+        *board["age_ms"].values(),
+        board["dropped"],
+        board["peak_rss_mb"],
+        "valid" if board["valid"] else "invalid",
+    ]
+
+
+def _seen(sample: dict[str, Any]) -> str:
+    if "classes" in sample:
+        return ", ".join(f"{c['label']} ({c['score']:.2f})" for c in sample["classes"][:3])
+    if "detections" in sample:
+        counts = Counter(entry["label"] for entry in sample["detections"])
+        return ", ".join(f"{n} x {label}" for label, n in counts.most_common(5)) or "no objects"
+    if "mask_classes" in sample:
+        return "a mask of the classes " + ", ".join(map(str, sample["mask_classes"][:12]))
+    return "outputs " + ", ".join(f"{name} {shape}" for name, shape in sample["shapes"].items())
+
+
+def _mode(camera: dict[str, Any]) -> str:
+    mode = camera["mode"]
+    size = f" {mode['width']}x{mode['height']}" if mode.get("width") else ""
+    return f"{camera['name']} {mode['format']}{size}"
+
+
+def _conditions(sensors: dict[str, Any]) -> str:
+    loads = "/".join(f"{percent:.0f}" for percent in sensors["cpu_percent"].values())
+    parts = (
+        ("cores {}%", loads),
+        ("{} MHz", sensors["cpu_mhz"]),
+        ("GPU {}%", sensors["gpu_percent"]),
+        ("up to {} °C", (sensors["temperature_c"] or {}).get("max")),
+        ("{} W", sensors["power_w"]),
+        ("{} mJ a frame", sensors["energy_mj_per_frame"]),
+        ("power mode {}", sensors["power_mode"]),
+    )
+    return ", ".join(words.format(cell(value)) for words, value in parts if value not in ("", None))
+
+
+def _details(board: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    plan, runtime = board["plan"], board["runtime"]
+    yield "Saw", _seen(board["sample"])
+    pace = "unpaced" if board["unpaced"] else "newest frame"
+    yield "Source", f"{', '.join(map(_mode, board['cameras']))}; {pace}; {board['frames']} frames"
+    yield (
+        "Ran",
+        f"{runtime['runtime']} {runtime['version']} on the {runtime['device'].upper()}; "
+        f"workers {plan['workers']}, threads {plan['threads']}, cores {len(plan['cores'])}; "
+        f"load {cell(board['load_ms'])} ms, warm-up {cell(board['warmup_ms'])} ms",
+    )
+    yield "Stages", ", ".join(f"{name} {ms:.2f}" for name, ms in board["stages_ms"].items()) + " ms"
+    yield "Board", _conditions(board["sensors"])
+    yield "Limit", board["bottleneck"]
+    if mlperf := board.get("mlperf"):
+        for name, words, key in (
+            ("single_stream", "SingleStream p90 {} ms", "p90_ms"),
+            ("offline", "Offline {} samples a second", "samples_per_s"),
+        ):
+            scenario = mlperf[name]
+            verdict = "" if scenario["valid"] else " (LoadGen calls this run invalid)"
+            yield "LoadGen", f"{words.format(cell(scenario[key]))}{verdict}: {scenario['logs']}"
+        yield "LoadGen", mlperf["note"]
+    yield "Slow", board.get("outlier", "")
+    yield from (("Invalid", reason) for reason in board["invalid_reasons"])
+    yield from (("Note", note) for note in board["sensors"]["notes"])
+
+
+def print_bench(document: dict[str, Any]) -> None:
+    measured = [board for board in document["boards"] if "error" not in board]
+    if measured:
+        print_table(_COLUMNS, map(_row, measured))
+    for board in measured:
+        if len(measured) <= _MOST_IN_FULL or "outlier" in board or not board["valid"]:
+            print(f"\n{cell(board['model'])} on {cell(board['name'])}")
+            for title, text in _details(board):
+                if text:
+                    print(f"  {title:<8} {cell(text)}")
+    if measured:
+        print(f"\nThe result is in {document['result']}\nNext: edgekit report")

@@ -1,0 +1,132 @@
+"""`bench`: the camera pipeline measured on boards, with the conditions that it ran in."""
+
+import logging
+import re
+import tempfile
+from collections.abc import Sequence
+from datetime import datetime, timezone
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from edgekit.report.results import results_folder, save_result
+from edgekit.runtime.errors import EdgekitError, InputError
+from edgekit.workflows.boards import board_profile, each_board, find_boards
+from edgekit.workflows.staging import bundle_for, release_settings, running, staged
+
+_JOB = "edgekit.agent.bench:run"
+_SLOWER = 1.2  # than the median of a board's twins; a sound batch spreads by a few percent
+_LONGEST_S = 24 * 3600
+
+log = logging.getLogger(__name__)
+
+
+def bench(
+    subject: str | Path | None = None,
+    *,
+    device: str,
+    source: str | Path | None = None,
+    seconds: float = 10,
+    unpaced: bool = False,
+    mlperf: bool = False,
+    target: str | None = None,
+    precision: str | None = None,
+    inventory: str | Path | None = None,
+    ssh_config: str | Path | None = None,
+) -> dict[str, Any]:
+    """Measure a recipe or a bundle, or else what the boards are running.
+
+    A running service is paused for the time. Returns `boards`, where one that failed has only
+    `name` and `error`, and `result`, the file in which they are kept.
+    """
+    if not 0 < seconds <= _LONGEST_S:
+        raise InputError(f"--seconds must be above 0 and at most {_LONGEST_S}; it is {seconds:g}.")
+    if subject is None and (source or target or precision):
+        raise InputError(
+            "Without a recipe or a bundle, bench measures the running release as it is. "
+            "Name one to use --source, --target or --precision."
+        )
+    request = {"seconds": seconds, "unpaced": unpaced, "mlperf": mlperf}
+
+    def measure(board: Any) -> dict[str, Any]:
+        if subject is None:
+            with running(board, pause=True, packages=_packages(request)) as stage:
+                return _call(board, stage, request) | {"release": stage.release}
+        recipe, bundle = bundle_for(board, subject, target=target, precision=precision)
+        settings = release_settings(recipe, board, source=None if source is None else str(source))
+        return bench_board(board, bundle, settings, request)
+
+    boards = find_boards(device, inventory=inventory, ssh_config=ssh_config)
+    outcomes = each_board(boards, measure)
+    failures = [outcome for outcome in outcomes if isinstance(outcome, EdgekitError)]
+    if len(failures) == len(boards) and isinstance(failures[0], InputError):
+        raise failures[0]
+    for failure in failures:
+        log.error("%s", failure)
+    results = [
+        {"name": board.name, "error": str(outcome)} if outcome in failures else outcome
+        for board, outcome in zip(boards, outcomes, strict=True)
+    ]
+    measured = [result for result in results if "error" not in result]
+    flag_outliers(measured)
+    for result in measured:
+        _keep_logs(result)
+    path = str(save_result("bench", {"boards": results})) if measured else None
+    return {"boards": results, "result": path}
+
+
+def _packages(request: dict[str, Any]) -> tuple[str, ...]:
+    return ("mlcommons-loadgen",) if request.get("mlperf") else ()
+
+
+def _call(board: Any, stage: Any, request: dict[str, Any]) -> dict[str, Any]:
+    result = stage.call(_JOB, request, timeout_s=3600 + 5 * request.get("seconds", 0))
+    return {"name": board.name, "profile": board_profile(board).name, **result}
+
+
+def bench_board(
+    board: Any, bundle: Path, settings: dict[str, Any], request: dict[str, Any]
+) -> dict[str, Any]:
+    """One board's result, which is not kept. `request` is that of `edgekit.agent.bench.run`."""
+    with staged(board, bundle, settings, pause=True, packages=_packages(request)) as stage:
+        return _call(board, stage, request)
+
+
+def _frame_ms(result: dict[str, Any]) -> float:
+    return float(sum(result["stages_ms"].values()))
+
+
+def flag_outliers(results: Sequence[dict[str, Any]]) -> None:
+    """Give `outlier` to each board that is slower than its twins, which ran the same bundle."""
+    for result in results:
+        same = ("profile", "bundle", "unpaced")
+        twins = [r for r in results if r is not result and all(r[k] == result[k] for k in same)]
+        if not twins:
+            continue
+        usual_fps = median(twin["fps"] for twin in twins)
+        if result["fps"] * _SLOWER < usual_fps:
+            figures = f"{result['fps']:.3g} frames a second against {usual_fps:.3g}"
+        else:
+            # Behind a camera that sets the pace, a slow board shows only in its time for a frame.
+            times = [_frame_ms(twin) for twin in twins if twin["plan"] == result["plan"]]
+            if not times or _frame_ms(result) <= _SLOWER * median(times):
+                continue
+            figures = f"{_frame_ms(result):.3g} ms a frame against {median(times):.3g}"
+        cause = " ".join(result["invalid_reasons"])
+        result["outlier"] = (
+            f"{result['name']} is slower than the other {result['profile']} boards: {figures}. "
+            + (cause or "Check its cooling, supply, power mode, camera and other programs.")
+        )
+
+
+def _keep_logs(result: dict[str, Any]) -> None:
+    """LoadGen's logs go into a folder beside the results, and `logs` becomes its path."""
+    for name in ("single_stream", "offline") if "mlperf" in result else ():
+        scenario, parent = result["mlperf"][name], results_folder() / "mlperf"
+        parent.mkdir(parents=True, exist_ok=True)
+        board = re.sub(r"[^\w.-]", "_", result["name"])[:60]
+        prefix = f"{datetime.now(timezone.utc):%Y%m%d-%H%M%S}-{board}-{name}-"
+        folder = Path(tempfile.mkdtemp(dir=parent, prefix=prefix))
+        for file_name, text in scenario["logs"].items():
+            (folder / Path(file_name).name).write_text(text, encoding="utf-8")
+        scenario["logs"] = str(folder)
