@@ -1,0 +1,1 @@
+"""Lowers ONNX to TFLite on LiteRT's schema. `lower.lower` is the way in."""

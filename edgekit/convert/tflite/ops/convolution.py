@@ -1,0 +1,159 @@
+"""Convolutions, in NHWC."""
+
+import numpy as np
+from ai_edge_litert.schema_py_generated import Padding
+
+from edgekit.convert.tflite.builder import Builder, integers, literal, map_constant
+from edgekit.convert.tflite.graph import FLOAT, Unsupported
+from edgekit.convert.tflite.node import Handler, Node
+from edgekit.convert.tflite.ops.broadcast import add
+from edgekit.convert.tflite.ops.pieces import cut, join, pad_with_op
+from edgekit.convert.tflite.ops.windows import (
+    NHWC,
+    Window,
+    as_picture,
+    built_in_padding,
+    like_input,
+    picture_pads,
+    windows_of,
+)
+from edgekit.convert.tflite.views import View, order_ending_in, pick, view_of
+
+
+def _bias(node: Node, channels: int) -> View:
+    """Always there: XNNPACK and Arm NN demand one."""
+    return node.fixed(2, "bias") if node.has(2) else literal(np.zeros(channels))
+
+
+def conv(b: Builder, node: Node) -> View:
+    """CONV_2D or DEPTHWISE_CONV_2D, in 1 or 2 dimensions, with constant weights.
+
+    Groups are split where the runtime lacks them.
+    """
+    weights = node.fixed(1, "weights")
+    windows = windows_of(node, weights.shape[2:])
+    x, windows = _absorb_pad(as_picture(node[0]), windows)
+    result = convolve(b, x, as_picture(weights), _bias(node, weights.shape[0]), windows)
+    return like_input(result, node[0])
+
+
+def _absorb_pad(x: View, windows: list[Window]) -> tuple[View, list[Window]]:
+    op = x.tensor.maker
+    if not op or op.code != "PAD" or x.tensor.shape != pick(x.shape, NHWC):
+        return x, windows
+    assert op.inputs[1].data is not None
+    batch, *pads, channels = op.inputs[1].data.tolist()
+    if any(batch + channels) or x.runs != view_of(x.tensor, x.shape, NHWC).runs:
+        return x, windows
+    windows = [
+        w._replace(length=w.length - p - q, before=w.before + p, after=w.after + q)
+        for w, (p, q) in zip(windows, pads, strict=True)
+    ]
+    return view_of(op.inputs[0], (*x.shape[:2], *(w.length for w in windows)), NHWC), windows
+
+
+def convolve(b: Builder, x: View, weights: View, bias: View, windows: list[Window]) -> View:
+    """`x` is N x C x H x W and `weights` are O x C/groups x H x W, as in ONNX."""
+    padding = built_in_padding(windows)
+    if padding is None:
+        x = pad_with_op(b, x, picture_pads(windows))
+        windows = [
+            w._replace(length=length, before=0, after=0, ceil=False)
+            for w, length in zip(windows, x.shape[2:], strict=True)
+        ]
+        padding = Padding.VALID
+    outputs, each = weights.shape[:2]
+    groups = x.shape[1] // each
+    depthwise = each == 1 and groups > 1
+    if groups > 1 and not depthwise and not b.dialect.has("CONV_2D", version=6):
+        parts, size = [], outputs // groups
+        for group in range(groups):
+            own = {0: range(group * size, (group + 1) * size)}
+            part = cut(b, x, {1: range(group * each, (group + 1) * each)})
+            parts.append(convolve(b, part, cut(b, weights, own), cut(b, bias, own), windows))
+        return join(b, parts, 1)
+
+    down, across = windows
+    options = {"padding": padding, "strideH": down.stride, "strideW": across.stride}
+    options["dilationHFactor"] = down.dilation if down.kernel > 1 else 1
+    options["dilationWFactor"] = across.dilation if across.kernel > 1 else 1
+    if depthwise:
+        options["depthMultiplier"] = outputs // groups
+    # A 1 x 1 kernel does not care how the pixels are ordered.
+    pointwise = all(w.kernel == w.stride == 1 for w in windows)
+    order = [0, *(a for a in order_ending_in(x, 1) if a)] if pointwise else list(NHWC)
+    kernel = b.store(weights, (1, 2, 3, 0) if depthwise else NHWC)
+    shape = (x.shape[0], outputs, down.count, across.count)
+    code = "DEPTHWISE_CONV_2D" if depthwise else "CONV_2D"
+    operands = [b.store(x, order), kernel, b.store(bias)]
+    return view_of(b.emit(code, operands, pick(shape, order), **options), shape, order)
+
+
+def _cropping(node: Node, windows: list[Window]) -> list[range]:
+    """The part of a transposed convolution's full result that is its output."""
+    count, mode = node[0].rank - 2, node.get("auto_pad", "NOTSET")
+    extras = [0] * (2 - count) + node.get("output_padding", [0] * count)
+    wanted = node.get("output_shape")
+    wanted = [1] * (2 - count) + wanted[-count:] if wanted else [None, None]
+    spans = []
+    for w, extra, length in zip(windows, extras, wanted, strict=True):
+        full = (w.length - 1) * w.stride + w.reach + extra
+        if length is None and not mode.startswith("SAME"):
+            spans.append(range(w.before, full - w.after))
+            continue
+        if length is None and full < w.length * w.stride:
+            raise Unsupported("has SAME padding and a stride above its kernel: runtimes disagree")
+        length = length or w.length * w.stride
+        total = max(full - length, 0)
+        before = total // 2 if mode == "SAME_UPPER" else total - total // 2
+        spans.append(range(before, before + length))
+    return spans
+
+
+def conv_transpose(b: Builder, node: Node) -> View:
+    """TRANSPOSE_CONV, in 1 or 2 dimensions, with constant weights.
+
+    Groups and dilations are written out in the weights.
+    """
+    weights, groups = node.fixed(1, "weights"), node.get("group", 1)
+    windows = windows_of(node, weights.shape[2:])
+    x, weights, spans = as_picture(node[0]), as_picture(weights), _cropping(node, windows)
+    # The kernel grows by zeros until the full result covers the output.
+    sides = [
+        max(w.reach, w.stride, span.stop - (w.length - 1) * w.stride)
+        for w, span in zip(windows, spans, strict=True)
+    ]
+    inputs, each = weights.shape[:2]
+
+    def dense(array: np.ndarray) -> np.ndarray:
+        result = np.zeros((each * groups, *sides, inputs), FLOAT)
+        taps = [slice(0, w.reach, w.dilation) for w in windows]
+        for group, block in enumerate(np.split(array.reshape(weights.shape), groups)):
+            rows = slice(group * each, (group + 1) * each)
+            columns = slice(group * len(block), (group + 1) * len(block))
+            result[rows, taps[0], taps[1], columns] = block.transpose(1, 2, 3, 0)
+        return result
+
+    axes = list(zip(windows, sides, spans, strict=True))
+    same = all(
+        span == range((side - w.stride) // 2, (side - w.stride) // 2 + w.length * w.stride)
+        for w, side, span in axes
+    )
+    lengths = [len(span) if same else (w.length - 1) * w.stride + side for w, side, span in axes]
+    shape = (x.shape[0], each * groups, *lengths)
+    operands = [integers(pick(shape, NHWC)), map_constant(weights.tensor, dense), b.store(x, NHWC)]
+    bias = _bias(node, shape[1])
+    if not b.dialect.early_armnn:
+        operands.append(b.store(bias))
+    options = {"strideH": windows[0].stride, "strideW": windows[1].stride}
+    options["padding"] = Padding.SAME if same else Padding.VALID
+    tensor = b.emit("TRANSPOSE_CONV", operands, pick(shape, NHWC), x.dtype, **options)
+    result = view_of(tensor, shape, NHWC)
+    if not same:
+        result = cut(b, result, {2: spans[0], 3: spans[1]})
+    if node.has(2) and b.dialect.early_armnn:
+        result = add(b, result, bias.reshape(bias.size, 1, 1))
+    return like_input(result, node[0])
+
+
+HANDLERS: dict[str, Handler] = {"Conv": conv, "ConvTranspose": conv_transpose}

@@ -1,0 +1,173 @@
+"""Arm NN: through its TFLite delegate where the board has that, otherwise through PyArmNN."""
+
+import ctypes
+import importlib.util
+import logging
+import os
+from typing import Any, Dict, List, Optional
+
+from edgekit.runtime.backends.base import Arrays, Backend, RunOptions
+from edgekit.runtime.backends.threads import thread_count
+from edgekit.runtime.errors import EdgekitError
+from edgekit.runtime.manifest import Manifest
+
+DELEGATE = "libarmnnDelegate.so"
+
+log = logging.getLogger(__name__)
+
+
+def _origin(backends: List[str], wanted: List[str]) -> Dict[str, Any]:
+    """What both routes report. `passed_over` are back ends that were preferred, and did not run."""
+    passed_over = wanted[: wanted.index(backends[0])]
+    if passed_over:
+        log.warning("Arm NN runs on %s: %s cannot.", "+".join(backends), ", ".join(passed_over))
+    devices = sorted({"gpu" if name == "GpuAcc" else "cpu" for name in backends}, reverse=True)
+    return {
+        "runtime": "armnn",
+        "backend": "+".join(backends),
+        "device": "+".join(devices),
+        "passed_over": passed_over,
+    }
+
+
+class DelegateBackend(Backend):
+    """Each back end is tried alone: given several, the delegate does not tell which one ran."""
+
+    def __init__(self, path: str, settings: Dict[str, Any], threads: int) -> None:
+        from edgekit.runtime.backends.tflite import Delegate, TfliteBackend
+
+        faults = []
+        for name in settings["backends"]:
+            options = {"backends": name}  # first: the delegate ignores what comes before it
+            options["number-of-threads"] = str(threads)
+            options["enable-fast-math"] = str(bool(settings.get("fast_math"))).lower()
+            options["reduce-fp32-to-fp16"] = str(bool(settings.get("fp16_arithmetic"))).lower()
+            try:
+                delegate = Delegate(settings.get("delegate") or DELEGATE, options)
+                self._inner = TfliteBackend(path, threads, delegate)
+            except EdgekitError as error:
+                faults.append(f"{name}: {error}")
+            else:
+                self._origin = _origin([name], settings["backends"])
+                return
+        raise EdgekitError(f"No Arm NN back end runs the model. {' '.join(faults)}")
+
+    def run(self, inputs: Arrays) -> Arrays:
+        return self._inner.run(inputs)
+
+    def describe(self) -> Dict[str, Any]:
+        inner = self._inner.describe()
+        return dict(inner, through=f"delegate, in {inner['runtime']}", **self._origin)
+
+
+class PyArmnnBackend(Backend):
+    def __init__(self, path: str, settings: Dict[str, Any], threads: int) -> None:
+        import pyarmnn as ann
+
+        self._ann = ann
+        # PyArmNN's objects do not keep alive what they were made from.
+        self._creation = ann.CreationOptions()
+        self._runtime = ann.IRuntime(self._creation)
+        self._parser = ann.ITfLiteParser()
+        try:
+            network = self._parser.CreateNetworkFromBinaryFile(path)
+        except RuntimeError as error:
+            raise EdgekitError(
+                f"Arm NN {ann.__version__} does not parse {path} ({error}). "
+                "Build it for this board with --device, or use --target tflite."
+            ) from error
+        self._load(path, network, settings, threads)
+        self._inputs = {
+            name: self._parser.GetNetworkInputBindingInfo(0, name)
+            for name in self._parser.GetSubgraphInputTensorNames(0)
+        }
+        self._outputs = {
+            name: self._parser.GetNetworkOutputBindingInfo(0, name)
+            for name in self._parser.GetSubgraphOutputTensorNames(0)
+        }
+        self._results = ann.make_output_tensors(list(self._outputs.values()))
+
+    def _load(self, path: str, network: Any, settings: Dict[str, Any], threads: int) -> None:
+        """On the first back end that takes the whole model, or else on the fewest together."""
+        ann, spec = self._ann, self._runtime.GetDeviceSpec()
+        present = sorted(str(backend) for backend in spec.GetSupportedBackends())
+        usable = [name for name in settings["backends"] if name in present]
+        if not usable:
+            raise EdgekitError(
+                f"Arm NN has no {' or '.join(settings['backends'])} here, only "
+                f"{', '.join(present) or 'its core'}. Install the back end with `edgekit "
+                "provision`, or change options.armnn.backends."
+            )
+        choices = [[name] for name in usable] + [usable[:n] for n in range(2, len(usable) + 1)]
+        for names in choices:
+            try:
+                backends = [ann.BackendId(name) for name in names]
+                options = self._options(names, settings, threads)
+                optimized, _ = ann.Optimize(network, backends, spec, options)
+                self._network, _ = self._runtime.LoadNetwork(optimized)
+            except RuntimeError as error:
+                fault = " ".join(str(error).split())
+                log.debug("%s does not run %s: %s", names, path, fault)
+            else:
+                self._origin = _origin(names, settings["backends"])
+                return
+        raise EdgekitError(
+            f"Arm NN's {' and '.join(usable)} cannot run {path} ({fault[:400]}). Use --target "
+            "tflite, or add the slow CpuRef to options.armnn.backends for the layers they lack."
+        )
+
+    def _options(self, names: List[str], settings: Dict[str, Any], threads: int) -> Any:
+        ann, options = self._ann, self._ann.OptimizerOptions()
+        options.m_ReduceFp32ToFp16 = bool(settings.get("fp16_arithmetic"))
+        if hasattr(options, "m_ModelOptions"):  # 20.08 has none, and uses every core
+            groups = []
+            for name in names:
+                groups.append(ann.BackendOptions(ann.BackendId(name)))
+                fast = bool(settings.get("fast_math"))
+                groups[-1].AddOption(ann.BackendOption("FastMathEnabled", fast))
+            options.m_ModelOptions = tuple(groups)
+        return options
+
+    def run(self, inputs: Arrays) -> Arrays:
+        ann = self._ann
+        given = ann.make_input_tensors([self._inputs[name] for name in inputs], [*inputs.values()])
+        self._runtime.EnqueueWorkload(self._network, given, self._results)
+        outputs = {}
+        arrays = ann.workload_tensors_to_ndarray(self._results)
+        for (name, (_, info)), array in zip(self._outputs.items(), arrays):
+            if info.IsQuantized() and info.GetQuantizationScale():
+                steps = array.astype("float32") - info.GetQuantizationOffset()
+                outputs[name] = steps * info.GetQuantizationScale()
+            else:
+                outputs[name] = array.copy()  # the view dies with this backend
+        return outputs
+
+    def describe(self) -> Dict[str, Any]:
+        return dict(self._origin, version=self._ann.__version__, through="pyarmnn")
+
+
+def _why_no_delegate() -> Optional[str]:
+    if not any(map(importlib.util.find_spec, ("ai_edge_litert", "tflite_runtime"))):
+        return "there is no TFLite runtime"
+    try:
+        ctypes.CDLL(DELEGATE)
+    except OSError as error:
+        return str(error)
+    return None
+
+
+def open_file(path: str, settings: Dict[str, Any], threads: Optional[int] = None) -> Backend:
+    missing = None if settings.get("delegate") else _why_no_delegate()
+    if missing is None:
+        return DelegateBackend(path, settings, thread_count(threads))
+    try:
+        return PyArmnnBackend(path, settings, thread_count(threads))
+    except ImportError as error:
+        raise EdgekitError(
+            f"Arm NN is not on this machine: neither its delegate ({missing}) nor PyArmNN "
+            f"({error}). Install it with `edgekit provision`, or build with --target tflite."
+        ) from error
+
+
+def open_backend(folder: str, manifest: Manifest, options: RunOptions) -> Backend:
+    return open_file(os.path.join(folder, manifest.model_file), manifest.options, options.threads)
