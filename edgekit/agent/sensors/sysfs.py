@@ -1,4 +1,4 @@
-"""Readings from the kernel's files. `EDGEKIT_SYSROOT` stands in for `/`."""
+"""Readings from the kernel's files."""
 
 import os
 import re
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Dict, List, Optional, Tuple
 
 from edgekit.agent.sensors.reading import Reading, is_temperature, total_power_w
+from edgekit.agent.system import system_path
 
 # Cooling devices that lower a clock. Fans and alerts are cooling devices too, and cost no speed.
 _SLOWS_DOWN = re.compile(r"cpufreq|devfreq|balanced|^processor$|powerclamp", re.IGNORECASE)
@@ -13,7 +14,7 @@ _GPU = re.compile(r"gpu|gp10b|gv11b|ga10b")
 
 
 def _find(*patterns: str) -> List[Path]:
-    root = Path(os.environ.get("EDGEKIT_SYSROOT") or "/")
+    root = Path(system_path(""))
     return [path for pattern in patterns for path in sorted(root.glob(pattern))]
 
 

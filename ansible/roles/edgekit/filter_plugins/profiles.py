@@ -1,0 +1,57 @@
+"""Device profiles, for the roles. Ansible may run this where edgekit cannot be imported."""
+
+from pathlib import Path
+
+import yaml
+from ansible.errors import AnsibleFilterError
+
+
+def profile(name, folder, compatible, inventory_folder):
+    """The profile of this name or path, or else the one for the device tree's `compatible`."""
+    shipped = {path.stem: path for path in sorted(Path(folder).glob("*.yaml"))}
+    if not name:
+        profiles = {stem: yaml.safe_load(path.read_bytes()) for stem, path in shipped.items()}
+        name = _match(profiles, compatible.split("\0"))
+    choices = [shipped.get(name.lower()), Path(inventory_folder, name), Path(name).expanduser()]
+    for path in filter(None, choices):
+        if path.is_file():
+            return yaml.safe_load(path.read_bytes())
+    raise AnsibleFilterError(
+        f"There is no profile {name}. Set edgekit_profile to a file's path, "
+        f"or to one of: {', '.join(shipped)}."
+    )
+
+
+def _match(profiles, entries):
+    for entry in entries:
+        parts = {p: stem for stem, found in profiles.items() for p in found.get("compatible", [])}
+        if matches := [part for part in parts if part in entry]:
+            return parts[max(matches, key=len)]
+    return "generic"
+
+
+def system_parts(profile, targets, cameras):
+    """What a profile lists beyond wheels. Parts of targets that nobody asked for are `optional`."""
+    known = profile["targets"]
+    targets = targets.split(",") if isinstance(targets, str) else list(targets)
+    if unknown := [target for target in targets if target not in known]:
+        raise AnsibleFilterError(
+            f"{profile['name']} does not run {', '.join(unknown)}. It has: {', '.join(known)}."
+        )
+    needed = targets or [profile.get("default", {}).get("target")]
+    lists = [
+        ("every target", profile.get("system"), False),
+        ("cameras", cameras and profile.get("cameras"), False),
+        *((name, known[name].get("system"), name not in needed) for name in targets or known),
+    ]
+    parts = {}
+    for use, listed, optional in sorted(lists, key=lambda entry: entry[2]):
+        for part in listed or ():
+            blank = {"apt": [], "module": "", "library": "", "manual": ""}
+            parts.setdefault(part["name"], {**blank, **part, "use": use, "optional": optional})
+    return list(parts.values())
+
+
+class FilterModule:
+    def filters(self):
+        return {"edgekit_profile": profile, "edgekit_system_parts": system_parts}

@@ -1,0 +1,82 @@
+"""What can be checked without a machine to provision. tests/boards has the rest."""
+
+import os
+import runpy
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from ansible.errors import AnsibleFilterError
+
+from edgekit.config.profile import match_profile, profile_names, read_profile
+from tests.support import ROOT, cli
+
+FILTERS = runpy.run_path(str(ROOT / "ansible/roles/edgekit/filter_plugins/profiles.py"))
+
+
+def profile(name="", compatible=()):
+    return FILTERS["profile"](name, ROOT / "device_profiles", "\0".join(compatible), ".")
+
+
+def test_the_roles_match_a_board_as_a_deploy_does():
+    parts = [part for name in profile_names() for part in read_profile(name).compatible]
+    trees = [[f"maker,{part}-b00", "nvidia,tegra234"] for part in parts] + [["other"], []]
+    for tree in trees:
+        assert profile(compatible=tree)["name"] == match_profile(tree).name, tree
+
+
+@pytest.mark.parametrize("name", profile_names())
+def test_every_package_of_a_profile_is_provisioned(name):
+    read = read_profile(name)
+    listed = read.system + read.cameras + [p for t in read.targets.values() for p in t.system]
+    parts = FILTERS["system_parts"](profile(name), [], True)
+    assert {a for part in parts for a in part["apt"]} == {a for part in listed for a in part.apt}
+
+
+def test_a_target_that_is_asked_for_is_not_optional():
+    def optional(targets):
+        parts = FILTERS["system_parts"](profile("rpi4"), targets, False)
+        return {part["name"]: part["optional"] for part in parts}
+
+    assert (optional([]), optional(["armnn"])) == ({"Arm NN": True}, {"Arm NN": False})
+    assert optional("tflite") == {}
+    with pytest.raises(AnsibleFilterError, match="does not run tensorrt"):
+        optional(["tensorrt"])
+    with pytest.raises(AnsibleFilterError, match="no profile rpi9"):
+        profile("rpi9")
+
+
+def test_ansible_lint(tmp_path):
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    done = subprocess.run(
+        ["ansible-lint", "--offline", "--profile=production", "--nocolor", "ansible"],
+        cwd=ROOT,
+        env=os.environ | {"PATH": path, "ANSIBLE_HOME": str(tmp_path)},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_an_offline_board_is_listed(tmp_path):
+    (tmp_path / "config").touch()
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        device = f"pi@127.0.0.1:{closed.getsockname()[1]}"
+        arguments = ["provision", "--device", device, "--ssh-config", "config"]
+        (board,) = cli.run_json(*arguments, cwd=tmp_path, status=1)["boards"]
+    assert (board["status"], board["changes"]) == ("offline", [])
+    assert "Connection refused" in board["error"]
+
+
+def test_wrong_calls(tmp_path):
+    for arguments, message in [
+        (["--device", "nowhere"], "edgekit add"),
+        (["--device", "local", "--check", "--profile", "rpi9"], "no profile rpi9"),
+        (["--device", "local", "--check", "--become-password-file", "absent"], "absent"),
+        (["--device", "local", "--check", "--", "--no-such-flag"], "--no-such-flag"),
+    ]:
+        assert message in cli.run("provision", *arguments, cwd=tmp_path, status=2).stderr
