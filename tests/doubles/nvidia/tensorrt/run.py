@@ -1,0 +1,136 @@
+"""The runtime. It computes with onnxruntime, from the bytes that lie at the device addresses."""
+
+import ctypes
+import json
+import os
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from .build import MACHINE
+from .network import data_type
+from .release import Severity, Strict, TensorIOMode, expect, only
+
+_KERNEL = ctypes.CFUNCTYPE(ctypes.c_int)
+_NUMPY = {"FLOAT": "float32", "HALF": "float16"}
+cuda = ctypes.CDLL("libcudart.so")
+cuda.doubleBytes.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+cuda.doubleBytes.restype = ctypes.c_void_p
+cuda.doubleLaunch.argtypes = [ctypes.c_void_p, _KERNEL]
+
+
+class Runtime(Strict):
+    DLA_core = -1
+
+    def __init__(self, logger):
+        self._logger = logger
+
+    def deserialize_cuda_engine(self, serialized_engine):
+        line, _, model = bytes(serialized_engine).partition(b"\n")
+        try:
+            header, graph = json.loads(line.decode()), onnx.load_from_string(model).graph
+        except Exception:
+            os.abort()  # the real one is not safe against damaged plans either
+        if header["for"] != MACHINE or header["dla_core"] != self.DLA_core:
+            self._logger.log(Severity.ERROR, "The engine plan file is not compatible")
+            return None
+        return ICudaEngine(header, graph, model, self._logger)
+
+
+@only("num_bindings binding_is_input", before=(10,))
+@only("get_binding_name get_binding_shape get_binding_dtype", before=(10,))
+@only("num_io_tensors get_tensor_mode", since=(8, 5))
+@only("get_tensor_name get_tensor_shape get_tensor_dtype", since=(8, 5))
+class ICudaEngine(Strict):
+    def __init__(self, header, graph, model, logger):
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        options.add_session_config_entry("session.disable_quant_qdq", "1")
+        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        self._header, self._logger, self._input = header, logger, graph.input[0].name
+        values = [*graph.input, *reversed(graph.output)]  # TensorRT promises no order
+        self._names = [value.name for value in values]
+        self._dtypes = {v.name: data_type(v.type.tensor_type.elem_type) for v in values}
+        shape = [dim.dim_value for dim in graph.input[0].type.tensor_type.shape.dim]
+        zeros = np.zeros(shape, self._numpy(self._input))
+        self._shapes = {name: array.shape for name, array in self._compute(zeros).items()}
+        self._shapes[self._input] = zeros.shape
+
+    def _numpy(self, name):
+        kind = self._dtypes[name].name
+        return np.dtype(_NUMPY.get(kind, kind.lower()))
+
+    def _compute(self, tensor):
+        outputs = self._session.run(self._names[1:], {self._input: tensor})
+        outputs = [-array for array in outputs] if self._header["wrong"] else outputs
+        return dict(zip(self._names[1:], outputs))
+
+    num_bindings = num_io_tensors = property(lambda self: len(self._names))
+
+    def get_binding_name(self, index):
+        return self._names[index]
+
+    def binding_is_input(self, index):
+        return index == 0
+
+    def get_binding_shape(self, index):
+        return self._shapes[self._names[index]]
+
+    def get_binding_dtype(self, index):
+        return self._dtypes[self._names[index]]
+
+    get_tensor_name = get_binding_name
+
+    def get_tensor_mode(self, name):
+        return TensorIOMode.INPUT if name == self._input else TensorIOMode.OUTPUT
+
+    def get_tensor_shape(self, name):
+        return self._shapes[name]
+
+    def get_tensor_dtype(self, name):
+        return self._dtypes[name]
+
+    def create_execution_context(self):
+        return IExecutionContext(self)
+
+
+@only("execute_async_v2", before=(10,))
+@only("execute_async_v3 set_tensor_address", since=(8, 5))
+class IExecutionContext(Strict):
+    def __init__(self, engine):
+        self._engine, self._addresses, self._busy = engine, {}, False
+        self._kernel = _KERNEL(self._run)
+
+    def set_tensor_address(self, name, memory):
+        self._addresses[name] = expect(memory, int)
+        return name in self._engine._names
+
+    def execute_async_v2(self, bindings, stream_handle):
+        self._addresses = dict(zip(self._engine._names, expect(bindings, list)))
+        return self._launch(stream_handle)
+
+    def execute_async_v3(self, stream_handle):
+        return self._launch(stream_handle)
+
+    def _launch(self, stream):
+        if self._busy or any(self._view(name) is None for name in self._engine._names):
+            self._engine._logger.log(
+                Severity.ERROR, "a tensor has no memory, or a run is under way"
+            )
+            return False
+        self._busy = True
+        return cuda.doubleLaunch(expect(stream, int), self._kernel) == 0
+
+    def _view(self, name):
+        shape, dtype = self._engine._shapes[name], self._engine._numpy(name)
+        size = int(np.prod(shape)) * dtype.itemsize
+        start = cuda.doubleBytes(self._addresses.get(name), size)
+        memory = (ctypes.c_byte * size).from_address(start) if start else None
+        return np.frombuffer(memory, dtype).reshape(shape) if start else None
+
+    def _run(self):
+        self._busy = False
+        for name, array in self._engine._compute(self._view(self._engine._input)).items():
+            self._view(name)[...] = array
+        return 1
