@@ -1,0 +1,62 @@
+"""The job that every bundle passes on the board before it may run: prepare, then references."""
+
+import importlib
+import time
+from typing import Any, Dict
+
+from edgekit.agent.releases.job import Context
+from edgekit.runtime.errors import EdgekitError
+from edgekit.runtime.manifest import read_manifest, verify_files
+
+PREPARE_S = 3 * 3600.0  # a Jetson Nano can take over an hour for an engine
+
+_IMPORT_FAULTS = (
+    ("GLIBC", "It wants a newer C library than the board has: update the OS image"),
+    ("numpy", "It was built for another NumPy than the board has: install matching versions"),
+    ("_ARRAY_API", "It was built for NumPy 1, and the board has NumPy 2: install a newer build"),
+)
+
+
+def _load(name: str, module: str, context: Context, timeout_s: float) -> Any:
+    context.doing("loading " + name, timeout_s)
+    try:
+        return importlib.import_module(module)
+    except (ImportError, OSError, AttributeError, ValueError) as error:
+        fixes = [fix for sign, fix in _IMPORT_FAULTS if sign in str(error)]
+        fix = fixes[0] if fixes else "Install it again"
+        raise EdgekitError(
+            f"{name} does not load ({str(error).strip()}). {fix}, or use another --target."
+        ) from error
+
+
+def run(request: Dict[str, Any], context: Context) -> Dict[str, Any]:
+    from edgekit.runtime.targets import TARGETS
+
+    assert context.bundle
+    timeout_s = request["timeout_s"]
+    manifest = read_manifest(context.bundle)
+    verify_files(context.bundle, manifest)
+    # One at a time, so that the one which kills the process can be named.
+    numpy = _load("numpy", "numpy", context, timeout_s)
+    cv2 = _load("cv2 (OpenCV)", "cv2", context, timeout_s)
+    backend = _load(manifest.target, TARGETS[manifest.target].backend, context, timeout_s)
+
+    from edgekit.runtime.backends.base import RunOptions
+    from edgekit.runtime.model import open_model
+    from edgekit.runtime.references import check_references
+
+    options, prepared, started = RunOptions(cache=context.cache), {}, time.monotonic()
+    if hasattr(backend, "prepare"):
+        context.doing(f"preparing the model for {manifest.target}", PREPARE_S)
+        prepared = backend.prepare(context.bundle, manifest, options) or {}
+    prepare_s = time.monotonic() - started
+    context.doing(f"running the reference inputs on {manifest.target}", timeout_s)
+    with open_model(context.bundle, options) as model:
+        return {
+            "prepared": prepared,
+            "prepare_s": prepare_s,
+            "references": check_references(context.bundle, model),
+            "runtime": model.backend.describe(),
+            "numpy": numpy.__version__,
+            "opencv": cv2.__version__,
+        }

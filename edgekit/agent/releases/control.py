@@ -1,0 +1,111 @@
+"""Changes what runs on a board, and says what does."""
+
+import os
+from typing import Any, Callable, Dict
+
+from edgekit.agent.releases import locks, store, unit
+from edgekit.agent.releases.logs import scrub
+from edgekit.agent.releases.processes import wait_for
+from edgekit.agent.releases.release import faults, installed, read_part
+from edgekit.agent.releases.service import STOP_S, ask_status
+from edgekit.agent.releases.state import State, change_state, read_state
+from edgekit.runtime.errors import EdgekitError
+
+ATTEMPTS = 2  # one power cut in a trial is not the release's fault; two in a row may be
+_LAUNCHER_STARTS = 5
+
+
+def _scrubbed(value: Any, secrets: Any) -> Any:
+    if isinstance(value, dict):
+        return {k: v if k == "release" else _scrubbed(v, secrets) for k, v in value.items()}
+    if isinstance(value, list):
+        return [_scrubbed(item, secrets) for item in value]
+    return scrub(value, secrets) if isinstance(value, str) else value
+
+
+def describe(home: str, verify: bool = False) -> Dict[str, Any]:
+    """With `verify`, the good release's files are checked too."""
+    agent, state = ask_status(home), read_state(home)
+    settings = read_part(home, agent["release"] if agent else state.good, "settings")
+    return {
+        "state": state._asdict(),
+        "launcher": unit.launcher_report(home),
+        "agent": _scrubbed(agent, settings.get("secrets", [])),
+        "board": settings.get("board"),
+        "about": read_part(home, state.good, "release").get("about", {}),
+        "measured": read_part(home, state.good, "measured"),
+        "faults": faults(home, state.good) if verify and state.good else [],
+        "survives_reboot": unit.survives_reboot(home),
+    }
+
+
+def await_trial(home: str) -> State:
+    """The launcher decides; this only makes sure that there is one."""
+    for _ in range(_LAUNCHER_STARTS):
+        if not read_state(home).trial:
+            break
+        unit.start_launcher(home)
+        # The launcher's own deadlines end this wait, unless it cannot write its verdict.
+        trial = read_state(home).trial or {"timeout_s": 0, "window_s": 0}
+        patience_s = 4 * (trial["timeout_s"] + (trial["window_s"] or 0)) + 600
+        if not wait_for(lambda: _is_decided_or_orphaned(home), patience_s):
+            break
+    state = read_state(home)
+    if state.trial:
+        raise EdgekitError("the launcher does not finish the trial. See `edgekit logs`.")
+    return state
+
+
+def _is_decided_or_orphaned(home: str) -> bool:
+    return not read_state(home).trial or not locks.is_held(home, locks.LAUNCHER)
+
+
+def await_serving(home: str, timeout_s: float) -> None:
+    """Wait until the good release, if one should run, answers as such."""
+    state = read_state(home)
+    if state.good and not state.stopped:
+        unit.start_launcher(home)
+        restarts = (unit.launcher_report(home) or {}).get("restarts", 0)
+
+        def is_settled() -> bool:
+            agent = ask_status(home)
+            if agent and agent["release"] == state.good and not agent["trial"]:
+                return True
+            report = unit.launcher_report(home)
+            return report is None or report.get("restarts", 0) > restarts + 1
+
+        wait_for(is_settled, timeout_s)
+    else:
+        _await_exit(home)
+
+
+def _await_exit(home: str) -> None:
+    unit.wake(home)
+    if not wait_for(lambda: not locks.is_held(home, locks.LAUNCHER), 4 * STOP_S):
+        raise EdgekitError("the service does not stop. See `edgekit logs`, or restart the board.")
+    unit.remove_unit(home)
+
+
+def try_release(
+    home: str, order: Dict[str, Any], on_record: Callable[[], object]
+) -> Dict[str, Any]:
+    """Hand a release to the launcher, and return its verdict. `order` becomes the state's trial."""
+    release = installed(home, order["release"])
+    launcher = os.path.basename(os.path.realpath(os.path.join(home, "launcher")))
+    if not read_state(home).good or launcher == "launcher" or store.tree_fault(home, launcher):
+        unit.point_launcher(home, release["agent"])
+    obstacle = unit.install_unit(home)
+    order = dict(order, token=os.urandom(8).hex(), attempts=ATTEMPTS)
+    change_state(home, lambda state: state._replace(trial=order))
+    on_record()
+    verdict = await_trial(home).verdict
+    if not verdict or verdict["token"] != order["token"]:
+        verdict = {"reason": "the service was stopped during the trial"}
+    return dict(verdict, obstacle=obstacle)
+
+
+def stop(home: str, forget: bool = False) -> None:
+    """With `forget`, the board is left as if it had never had a release."""
+    if os.path.exists(os.path.join(home, "state.json")):
+        change_state(home, lambda s: State() if forget else s._replace(stopped=True, trial=None))
+        _await_exit(home)

@@ -1,0 +1,51 @@
+"""The board's log: bounded, and with no secret in it."""
+
+import contextlib
+import os
+import time
+from typing import Any, Dict, Iterable, List, Optional
+
+from edgekit.runtime.redact import redact
+
+MAX_BYTES = 2 << 20  # of the log, and as much again of the one before
+MAX_LINE = 4000
+_SHORTEST_SECRET = 4  # hiding every "1" would garble the log and protect nothing
+
+
+def scrub(text: str, secrets: Iterable[str]) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, "***")
+    return redact(text)
+
+
+def _path(home: str) -> str:
+    return os.path.join(home, "logs", "agent.log")
+
+
+def write_log(home: str, who: str, lines: Iterable[str]) -> None:
+    """A full disk costs the lines, not the service."""
+    stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    text = "".join(f"{stamp} {who} {line[:MAX_LINE]}\n" for line in lines)
+    path = _path(home)
+    with contextlib.suppress(OSError):
+        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+        with open(path, "ab") as file:
+            file.write(text.encode(errors="replace"))
+            if file.tell() > MAX_BYTES:
+                os.replace(path, path + ".1")
+
+
+def read_log(home: str, lines: int, after: Optional[List[int]]) -> Dict[str, Any]:
+    """The last `lines`, or all that came `after` the `position` of an earlier answer."""
+    data, position = b"", [0, 0]
+    for path in (_path(home) + ".1", _path(home)):
+        with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+            inode = os.fstat(file.fileno()).st_ino
+            if after and after[0] == inode:
+                data = b""
+                file.seek(after[1])
+            data += file.read()
+            position = [inode, file.tell()]
+    found = data.decode(errors="replace").splitlines()
+    return {"lines": found if after else found[max(0, len(found) - lines) :], "position": position}

@@ -1,0 +1,144 @@
+"""The board's end of a connection: it answers the host's requests, one at a time.
+
+It may be killed between any two steps, and ends at once when the host has gone.
+"""
+
+import contextlib
+import errno
+import logging
+import os
+import queue
+import signal
+import socket
+import sys
+import threading
+import time
+import traceback
+from typing import IO, Any, Dict, Optional
+
+from edgekit.agent.releases import store
+from edgekit.agent.releases.requests import Requests
+from edgekit.runtime.errors import EdgekitError
+from edgekit.runtime.wire import (
+    CHUNK_BYTES,
+    HEARTBEAT_S,
+    SILENCE_S,
+    Frame,
+    FrameReader,
+    Message,
+    encode_frame,
+)
+
+
+class _Host(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._out = open(os.dup(1), "wb")  # noqa: SIM115
+        os.dup2(2, 1)
+        self._writing = threading.Lock()
+        self._heard: Optional[float] = time.monotonic()
+        self.frames: queue.Queue[Frame] = queue.Queue(8)
+        for task in (self._read, self._beat, self._watch):
+            threading.Thread(target=task, daemon=True).start()
+
+    def send(self, message: Message, payload: bytes = b"") -> None:
+        data = encode_frame(message, payload)
+        try:
+            with self._writing:
+                self._out.write(data)
+                self._out.flush()
+        except OSError:
+            os._exit(0)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.send({"log": record.getMessage(), "level": record.levelno})
+
+    def _read(self) -> None:
+        stdin: Any = sys.stdin.buffer
+        try:
+            for frame in iter(FrameReader(lambda: stdin.read1(1 << 18)).next, None):
+                if frame[0]:
+                    self._heard = None  # a full queue is not the host's silence
+                    self.frames.put(frame)
+                self._heard = time.monotonic()
+        finally:
+            os._exit(0)
+
+    def _beat(self) -> None:
+        while True:
+            time.sleep(HEARTBEAT_S)
+            self.send({})
+
+    def _watch(self) -> None:
+        """A link that is cut says nothing, and the locks must not be held until TCP notices."""
+        while True:
+            time.sleep(HEARTBEAT_S)
+            if time.monotonic() - (self._heard or time.monotonic()) > SILENCE_S:
+                os._exit(0)
+
+
+class _Streams:
+    """Connections to the agent's endpoint, carried as frames."""
+
+    def __init__(self, host: _Host) -> None:
+        self._host = host
+        self._sockets: Dict[int, socket.socket] = {}
+
+    def take(self, message: Message, payload: bytes) -> None:
+        number = message["stream"]
+        if message.get("open"):
+            self._sockets[number] = socket.socket(socket.AF_UNIX)
+            with contextlib.suppress(OSError):  # the first read then ends the stream
+                self._sockets[number].connect("agent.sock")
+            threading.Thread(target=self._pump, args=(number,), daemon=True).start()
+            return
+        with contextlib.suppress(KeyError, OSError):
+            if payload:
+                self._sockets[number].sendall(payload)
+            else:
+                self._sockets[number].shutdown(socket.SHUT_RDWR)
+
+    def _pump(self, number: int) -> None:
+        with contextlib.suppress(OSError), self._sockets[number] as stream:
+            for data in iter(lambda: stream.recv(CHUNK_BYTES), b""):
+                self._host.send({"stream": number}, data)
+        del self._sockets[number]
+        self._host.send({"stream": number})
+
+
+def _failure(error: Exception, home: str) -> Message:
+    if isinstance(error, EdgekitError):
+        return {"error": str(error), "status": error.exit_status}
+    if isinstance(error, OSError):
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        fix = "The disk is full: free some space" if is_full else "Check the disk and its rights"
+        return {"error": f"{error.filename or home}: {error.strerror or error}. {fix}."}
+    logging.getLogger(__name__).debug("%s", traceback.format_exc())
+    return {"error": f"{error!r}. This is a fault in edgekit; --verbose shows where."}
+
+
+def serve(home: str, agent: str, archive: Optional[IO[bytes]]) -> None:
+    """`archive` is the agent itself, if the board did not have it."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    with contextlib.suppress(OSError):  # a request that needs the disk says what is wrong with it
+        os.makedirs(home, 0o700, exist_ok=True)
+        os.chdir(home)
+        if archive:
+            store.unpack(home, agent, archive)
+    host = _Host()
+    logging.getLogger("edgekit").setLevel(logging.DEBUG)
+    logging.getLogger("edgekit").addHandler(host)
+    requests, streams = Requests(home, agent), _Streams(host)
+    while True:
+        message, payload = host.frames.get()
+        if "stream" in message:
+            streams.take(message, payload)
+        elif "chunk" in message:
+            requests.take_chunk(message, payload)
+        else:
+            try:
+                result = getattr(requests, "do_" + message["do"])(**message["with"])
+                is_data = isinstance(result, bytes)
+                host.send({"result": None if is_data else result}, result if is_data else b"")
+            except Exception as error:
+                host.send(_failure(error, home))

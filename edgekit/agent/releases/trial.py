@@ -1,0 +1,81 @@
+"""Judges a release on trial: real frames have to flow, within the recipe's budget."""
+
+from typing import Any, Dict, Optional
+
+Status = Dict[str, Any]
+
+WINDOWS = 2  # the first may fail: caches are cold, and the old release is still leaving
+_FRAMES_TO_JUDGE_A_RATE = 10
+
+
+def _frames(status: Status) -> Dict[str, int]:
+    return {camera["name"]: camera["frames"] for camera in status["cameras"]}
+
+
+def _camera_trouble(status: Optional[Status]) -> str:
+    if not status:
+        return "the agent does not answer"
+    cameras = [camera for camera in status["cameras"] if camera["state"] != "streaming"]
+    said = [f"{camera['name']}: {camera.get('error') or camera['state']}" for camera in cameras]
+    return "; ".join(said or status.get("problems") or ["the model gives no results"])
+
+
+class Judge:
+    """Feed it the agent's status until `observe` returns a verdict: a `reason`, or `measured`."""
+
+    def __init__(self, budget: Dict[str, Any], window_s: float, timeout_s: float) -> None:
+        self._min_fps, self._max_age_ms = budget.get("min_fps"), budget.get("max_age_ms")
+        self._window_s = max(window_s, _FRAMES_TO_JUDGE_A_RATE / (self._min_fps or float("inf")))
+        self._timeout_s = timeout_s
+        self._windows_left = WINDOWS
+        self._first: Optional[Status] = None  # at the start of the window
+        self._since: Optional[float] = None
+        self.first_result_at: Optional[float] = None
+
+    def observe(self, status: Optional[Status], now: float) -> Optional[Dict[str, Any]]:
+        if self._since is None:
+            self._since = now
+        if status and status["frames"] and self.first_result_at is None:
+            self.first_result_at = now
+        if status and self._has_moved(status):
+            if self._first is None:
+                self._first, self._since = status, now
+            elif now - self._since >= self._window_s:
+                return self._close_window(self._first, status, now - self._since, now)
+        elif now - self._since > self._timeout_s + (self._window_s if self._first else 0):
+            trouble = _camera_trouble(status)
+            return {"reason": f"no frames came through in {self._timeout_s:g} s ({trouble})"}
+        return None
+
+    def _has_moved(self, status: Status) -> bool:
+        before = _frames(self._first) if self._first else {}
+        moved = [count > before.get(name, 0) for name, count in _frames(status).items()]
+        return all(moved) and status["frames"] > (self._first["frames"] if self._first else 0)
+
+    def _close_window(
+        self, first: Status, last: Status, seconds: float, now: float
+    ) -> Optional[Dict[str, Any]]:
+        results = last["frames"] - first["frames"]
+        each = results / len(last["cameras"])
+        errors = last.get("errors", 0) - first.get("errors", 0)
+        age_ms = (last.get("age_ms") or {}).get("p90") or 0.0
+        if errors > results:
+            reason = f"{errors} of {errors + results} frames failed ({_camera_trouble(last)})"
+        elif not last["healthy"]:
+            reason = f"it is not healthy ({_camera_trouble(last)})"
+        # A window can end just before a frame does.
+        elif self._min_fps and (each + 1) / seconds < self._min_fps:
+            reason = (
+                f"it is too slow: {each / seconds:.1f} frames a second, "
+                f"and the budget's min_fps is {self._min_fps:g}"
+            )
+        elif self._max_age_ms and age_ms > self._max_age_ms:
+            reason = (
+                f"its results are too late: {age_ms:.1f} ms old at p90, "
+                f"and the budget's max_age_ms is {self._max_age_ms:g}"
+            )
+        else:
+            return {"measured": {"fps": results / seconds, "age_ms": age_ms}}
+        self._windows_left -= 1
+        self._first, self._since = last, now
+        return None if self._windows_left else {"reason": reason}

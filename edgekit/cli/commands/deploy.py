@@ -1,0 +1,40 @@
+import argparse
+import shlex
+
+from edgekit.cli.arguments import add_build_choices, add_device
+from edgekit.cli.boards import lookup, show_boards
+
+_NUMBERS = (
+    ("--canary", "canary", int, "boards of each kind that must pass first, one by one (1)"),
+    ("--max-failures", "max_failures", int, "past this, stop and put the boards back (0)"),
+    ("--parallel", "parallel", int, "boards in a wave (10)"),
+    ("--trial-seconds", "trial_s", float, "how long frames must flow before a commit (3)"),
+    ("--timeout", "timeout_s", float, "seconds to load, to start, or for the first frame (120)"),
+)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("subject", metavar="RECIPE|BUNDLE")
+    add_device(parser)
+    parser.add_argument("--source", metavar="S", help="overrides the recipe's and the inventory's")
+    add_build_choices(parser)
+    for flag, name, kind, text in _NUMBERS:
+        parser.add_argument(flag, dest=name, type=kind, metavar="N", help=text)
+
+
+def run(args: argparse.Namespace) -> int:
+    from edgekit.workflows.deploy import GOOD, deploy
+
+    names = ["source", "target", "precision", *(name for _, name, _, _ in _NUMBERS)]
+    options = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+    document = deploy(args.subject, **lookup(args), **options)
+    columns = {
+        "runs": lambda board: board.get("target") and f"{board['target']} {board['precision']}",
+        "fps": lambda board: board.get("fps"),
+        "gap s": lambda board: board.get("gap_s"),
+        "sent kB": lambda board: board["bytes_sent"] / 1e3,
+    }
+    failed = show_boards(args, document, GOOD, columns)
+    if not failed and not args.json:
+        print(f"Next: edgekit watch --device {shlex.quote(document['boards'][0]['name'])}")
+    return failed

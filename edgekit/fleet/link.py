@@ -1,0 +1,296 @@
+"""A conversation with the agent on a board, over SSH or with a process on this machine."""
+
+import contextlib
+import functools
+import itertools
+import json
+import logging
+import queue
+import re
+import shlex
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import edgekit
+from edgekit.config.home import home
+from edgekit.fleet.archives import agent_archive
+from edgekit.fleet.board import LOCAL, Board, OfflineError, variable
+from edgekit.runtime.errors import EdgekitError, InputError
+from edgekit.runtime.wire import (
+    CHUNK_BYTES,
+    HEARTBEAT_S,
+    SILENCE_S,
+    Frame,
+    FrameReader,
+    Message,
+    WireError,
+    encode_frame,
+)
+
+_BOOT = Path(edgekit.__file__).parent / "agent" / "releases" / "boot.py"
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Pipe:
+    """A running `python3` on the board."""
+
+    read: Callable[[], bytes]
+    write: Callable[[bytes], object]
+    last_words: Callable[[], tuple[int | None, bytes]]  # its exit status and standard error
+
+
+@contextlib.contextmanager
+def _local_pipe(code: str) -> Iterator[Pipe]:
+    ours, theirs = socket.socketpair()
+    with ours, tempfile.TemporaryFile() as errors:
+        with theirs:
+            # In a session of its own, as it would be behind sshd: Ctrl-C is the host's to handle.
+            process = subprocess.Popen(
+                [sys.executable, "-c", code],
+                stdin=theirs,
+                stdout=theirs,
+                stderr=errors,
+                start_new_session=True,
+            )
+
+        def last_words() -> tuple[int | None, bytes]:
+            errors.seek(0)
+            return process.poll(), errors.read(1 << 16)
+
+        try:
+            yield Pipe(functools.partial(ours.recv, 1 << 18), ours.sendall, last_words)
+        finally:
+            process.kill()
+            process.wait()
+
+
+@contextlib.contextmanager
+def _ssh_pipe(board: Board, code: str) -> Iterator[Pipe]:
+    from edgekit.fleet.ssh import LINK_ERRORS, connect
+
+    python = str(variable(board, "ansible_python_interpreter") or "auto")
+    command = ["python3"] if python.startswith("auto") else python.split(" ", "env " in python)
+    with connect(board) as connection:
+        try:
+            channel = connection.transport.open_session(timeout=SILENCE_S)
+            channel.exec_command(shlex.join([*command, "-c", code]))
+        except LINK_ERRORS as error:
+            raise OfflineError(f"{board.name}: it refused a command ({error}).") from error
+        errors = bytearray()
+
+        def read() -> bytes:
+            data = channel.recv(1 << 18)
+            while channel.recv_stderr_ready():  # unread, it would fill the channel's window
+                errors[:] = (errors + channel.recv_stderr(1 << 16))[-4000:]
+            return bytes(data)
+
+        def last_words() -> tuple[int | None, bytes]:
+            channel.status_event.wait(2)
+            return channel.exit_status if channel.exit_status >= 0 else None, bytes(errors)
+
+        yield Pipe(read, channel.sendall, last_words)
+
+
+def printable(text: object) -> str:
+    """A board's words must not steer the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", str(text))
+
+
+class Link:
+    """One thread asks at a time. Streams run beside that."""
+
+    def __init__(self, board: Board) -> None:
+        self.board = board
+        self.bytes_sent = 0
+        self.agent = agent_archive()
+        self._stack = contextlib.ExitStack()
+        self._frames: queue.Queue[Frame] = queue.Queue(8)
+        self._writing = threading.Lock()
+        self._ended = threading.Event()
+        self._fault: WireError | None = None
+        self._heard = time.monotonic()
+        self._streams: dict[int, socket.socket] = {}
+        self._numbers = itertools.count()
+
+    def __enter__(self) -> "Link":
+        boot = _BOOT.read_bytes()
+        # The same words for every board and every shell: all else travels as data.
+        code = f"import sys; exec(sys.stdin.buffer.read({len(boot)}))"
+        try:
+            opened = _local_pipe(code) if self.board.local else _ssh_pipe(self.board, code)
+            self._pipe = self._stack.enter_context(opened)
+            self._reader = FrameReader(self._pipe.read)
+            self._heard = time.monotonic()
+            threading.Thread(target=self._read, daemon=True).start()
+            self._boot(boot)
+            threading.Thread(target=self._beat, daemon=True).start()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._ended.set()
+        self._stack.close()
+
+    @property
+    def is_open(self) -> bool:
+        return not self._ended.is_set()
+
+    def _boot(self, boot: bytes) -> None:
+        name, code = self.board.name, self.agent.path.read_bytes()
+        folder = "board" if name == LOCAL else f"boards/{name.replace('/', '_')}"
+        hello = {"agent": self.agent.sha256, "size": len(code), "crc": zlib.crc32(code)}
+        hello["home"] = str(home() / folder) if self.board.local else None
+        self._write(boot + json.dumps(hello).encode() + b"\n")
+        while (message := self._next()[0]).get("boot") != "ready":
+            if message.get("boot") == "old":
+                raise EdgekitError(
+                    f"{name}: its python3 is {printable(message.get('python'))}, and edgekit needs "
+                    "3.6 or newer. Install one, and name it in ansible_python_interpreter."
+                )
+            if message.get("boot") != "send":
+                raise OfflineError(f"{name}: the agent arrived damaged. Try again.")
+            self._write(code)
+
+    def _read(self) -> None:
+        try:
+            for message, payload in iter(self._reader.next, None):
+                self._heard = time.monotonic()
+                if "stream" in message:
+                    self._deliver(message["stream"], payload)
+                while message and "stream" not in message and self.is_open:
+                    with contextlib.suppress(queue.Full):
+                        self._frames.put((message, payload), timeout=1)
+                        break
+        except WireError as error:
+            self._fault = error
+        except OSError:
+            pass
+        finally:
+            self._ended.set()
+            with contextlib.suppress(queue.Full):
+                self._frames.put_nowait(({}, b""))
+            for number in list(self._streams):
+                self._deliver(number, b"")
+
+    def _beat(self) -> None:
+        threading.Thread(target=self._watch, daemon=True).start()
+        with contextlib.suppress(EdgekitError):
+            while not self._ended.wait(HEARTBEAT_S):
+                self.send({})
+
+    def _watch(self) -> None:
+        """Closing also frees a thread that is stuck in sending."""
+        while not self._ended.wait(HEARTBEAT_S):
+            if time.monotonic() - self._heard > SILENCE_S:
+                self.close()
+
+    def _write(self, data: bytes) -> None:
+        try:
+            with self._writing:
+                self._pipe.write(data)
+                self.bytes_sent += len(data)
+        except (OSError, EOFError) as error:
+            self._ended.wait(2)
+            raise self._lost() from error
+
+    def _lost(self) -> EdgekitError:
+        name = self.board.name
+        if self._fault:
+            return EdgekitError(f"{name}: its answer was refused: {self._fault}.")
+        status, errors = None, b""
+        with contextlib.suppress(OSError, ValueError):
+            status, errors = self._pipe.last_words()
+        said = (errors or self._reader.noise).decode(errors="replace").strip().rpartition("\n")[2]
+        if status == 127:
+            return EdgekitError(
+                f"{name}: it has no python3 ({printable(said)}). Install it: apt install python3"
+            )
+        if status is not None and 0 < status < 128:
+            return EdgekitError(
+                f"{name}: the agent ended with status {status} ({printable(said)}). Check that "
+                "this login has a working shell and python3."
+            )
+        return OfflineError(f"{name}: the connection was lost. Check the link, and try again.")
+
+    def _next(self) -> Frame:
+        while True:
+            with contextlib.suppress(queue.Empty):
+                frame = self._frames.get(timeout=1 if self.is_open else 0)
+                if frame[0]:
+                    return frame
+            is_silent = time.monotonic() - self._heard > SILENCE_S
+            if self._frames.empty() and (is_silent or not self.is_open):
+                raise self._lost()
+
+    def send(self, message: Message, payload: bytes = b"") -> None:
+        self._write(encode_frame(message, payload))
+
+    def ask(self, request: str, /, **arguments: Any) -> Any:
+        """One of the board's ``do_`` methods. Its log records become this process's."""
+        self.send({"do": request, "with": arguments})
+        while True:
+            try:
+                message, payload = self._next()
+            except KeyboardInterrupt:
+                self.close()  # its answer would be taken for the next request's
+                raise
+            if "log" in message:
+                level = min(int(message["level"]), logging.WARNING)
+                log.log(level, "%s: %s", self.board.name, printable(message["log"]).strip())
+            elif "error" in message:
+                kind = InputError if message.get("status") == 2 else EdgekitError
+                raise kind(f"{self.board.name}: {printable(message['error'])}")
+            else:
+                return payload or message.get("result")
+
+    def open_stream(self) -> socket.socket:
+        """A socket that leads to the endpoint of the running agent."""
+        theirs, ours = socket.socketpair()
+        ours.settimeout(HEARTBEAT_S)  # a reader that has stalled must not hold up the others
+        number = next(self._numbers)
+        self._streams[number] = ours
+        self.send({"stream": number, "open": True})
+
+        def pump() -> None:
+            with contextlib.suppress(EdgekitError), ours:
+                while data := _receive(ours):
+                    self.send({"stream": number}, data)
+                self.send({"stream": number})
+            self._streams.pop(number, None)
+
+        threading.Thread(target=pump, daemon=True).start()
+        return theirs
+
+    def _deliver(self, number: int, payload: bytes) -> None:
+        if stream := self._streams.get(number):
+            with contextlib.suppress(OSError):
+                if payload:
+                    return stream.sendall(payload)
+            with contextlib.suppress(OSError):
+                stream.shutdown(socket.SHUT_RDWR)
+
+
+def _receive(stream: socket.socket) -> bytes:
+    while True:
+        try:
+            return stream.recv(CHUNK_BYTES)
+        except TimeoutError:
+            continue
+        except OSError:
+            return b""

@@ -1,0 +1,85 @@
+"""`add`: meet a board once, so that every later command reaches it without a question."""
+
+import logging
+import re
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from edgekit.config.inventory import default_inventory, host_variables, read_inventory
+from edgekit.config.inventory_edit import record_host
+from edgekit.fleet.board import LOCAL, Board, parse_address
+from edgekit.fleet.hostkeys import Consent
+from edgekit.fleet.link import Link
+from edgekit.fleet.ssh import connect, install_own_key
+from edgekit.fleet.sshconfig import own_key, resolve
+from edgekit.fleet.survey import survey
+from edgekit.runtime.errors import InputError
+from edgekit.workflows.boards import File, ssh_config_path
+
+log = logging.getLogger(__name__)
+
+
+def add(
+    name: str,
+    address: str,
+    *,
+    inventory: File = None,
+    ssh_config: File = None,
+    consent: Consent | None = None,
+    ask_password: Callable[[], str] | None = None,
+) -> dict[str, Any]:
+    """Confirm the host key, install a key if only a password gets in, probe, and record.
+
+    `consent` is given an unknown host key's fingerprint. The password is never stored.
+    """
+    if not re.fullmatch(r"\w[\w.-]*", name) or name in (LOCAL, "all", "ungrouped"):
+        raise InputError(
+            f"{name!r} cannot be a board's name. Use letters, digits, dots and dashes, "
+            f"and not {LOCAL} or all."
+        )
+    variables = parse_address(address)
+    if not variables:
+        raise InputError("That is not an address. Write user@host[:port], with no password.")
+    path, config = Path(inventory or default_inventory()), ssh_config_path(ssh_config)
+    old = _recorded(path, name)
+    if config:
+        variables["ansible_ssh_common_args"] = _with_config(old, config)
+    route = resolve(Board(name, variables, ssh_config=config))
+    # What the inventory already says must not lead somewhere else than the address does.
+    for key, value in (("ansible_port", route.port), ("ansible_user", route.user)):
+        if key in old:
+            variables[key] = value
+    board = Board(name, old | variables, path.absolute(), config)
+
+    asked: list[bool] = []
+
+    def password() -> str:
+        asked.append(True)
+        return ask_password() if ask_password else ""
+
+    with connect(board, consent, password) as connection:
+        if asked:
+            install_own_key(name, connection)
+            log.info("%s: installed the key %s", name, own_key())
+            variables["ansible_ssh_private_key_file"] = str(own_key())
+    with Link(board) as link:
+        found = survey(link)
+    record_host(path, name, variables)
+    return {"name": name, "inventory": path, "profile": found.profile.name, "facts": found.facts}
+
+
+def _recorded(path: Path, name: str) -> dict[str, Any]:
+    if not path.exists():
+        return {}
+    known = read_inventory(path)
+    if name in known.groups:
+        raise InputError(f"{path} has a group called {name}. Give the board another name.")
+    known.hosts.setdefault(name, {})
+    return host_variables(known, [name])[name]
+
+
+def _with_config(old: dict[str, Any], config: Path) -> str:
+    before, option = str(old.get("ansible_ssh_common_args") or ""), shlex.join(["-F", str(config)])
+    return before if before.endswith(option) else f"{before} {option}".strip()

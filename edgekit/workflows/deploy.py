@@ -1,0 +1,211 @@
+"""`deploy`: a recipe or a bundle becomes the release that boards run."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from edgekit.config.lock import locked_plan
+from edgekit.config.recipe import Recipe
+from edgekit.fleet.archives import agent_archive, key_of
+from edgekit.fleet.board import BoardLacksError
+from edgekit.fleet.condition import Description, failure_entry, running_release
+from edgekit.fleet.install import TIMEOUT_S
+from edgekit.fleet.release import Release, plan_release
+from edgekit.fleet.rollout import PARALLEL, Policy, in_parallel, waves
+from edgekit.fleet.survey import Survey, survey
+from edgekit.fleet.update import TRIAL_S, FirstOfKind, Visit, is_current, put_back, update
+from edgekit.report.results import save_result
+from edgekit.runtime.errors import EdgekitError, InputError
+from edgekit.runtime.manifest import read_manifest
+from edgekit.workflows.boards import File, find_boards
+from edgekit.workflows.settings import Settings, complete_settings, release_settings
+from edgekit.workflows.staging import build_for, read_subject
+
+GOOD = ("running", "unchanged")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Seen:
+    found: Survey
+    description: Description
+    live: dict[str, Any]
+    obstacle: str | None  # to starting at boot
+
+
+Planned = list[tuple[Visit, Release]]
+
+
+def deploy(
+    subject: str | Path | Recipe,
+    *,
+    device: str,
+    inventory: File = None,
+    ssh_config: File = None,
+    source: str | dict[str, str] | None = None,
+    target: str | None = None,
+    precision: str | None = None,
+    canary: int = 1,
+    max_failures: int = 0,
+    parallel: int = PARALLEL,
+    trial_s: float = TRIAL_S,
+    timeout_s: float = TIMEOUT_S,
+) -> dict[str, Any]:
+    """Build once for each kind of board, then roll out: canaries first, then waves.
+
+    A board's failure is in its entry of ``boards``, and is not raised. Past `max_failures`, the
+    boards that were changed are put back. Offline boards are listed, and do not count.
+    """
+    if canary < 0 or max_failures < 0 or parallel < 1:
+        raise InputError("--canary and --max-failures start at 0, and --parallel at 1.")
+    if not (0 <= trial_s <= 86400 and 0 < timeout_s <= 86400):
+        raise InputError("--trial-seconds and --timeout are seconds, up to a day.")
+    read = read_subject(subject, target, precision)
+    recipe = read if isinstance(read, Recipe) else None
+    visits = [Visit(board) for board in find_boards(device, inventory, ssh_config)]
+    settings = [release_settings(recipe, visit.board, source) for visit in visits]
+    for visit in visits:
+        visit.entry = {"name": visit.board.name, "status": "skipped", "release": None}
+        visit.entry |= {"reason": None, "notes": []}
+    try:
+        seen = in_parallel(visits, lambda visit: _look(visit, len(visits) <= parallel), parallel)
+        planned = _plan(read, visits, settings, seen, target, precision)
+        _roll_out(visits, planned, Policy(canary, max_failures, parallel), trial_s, timeout_s)
+    except KeyboardInterrupt:
+        changed = [visit.board.name for visit in visits if visit.entry["status"] == "running"]
+        log.warning(
+            "Updated so far: %s. A board on trial commits or goes back by itself, and the others "
+            "keep what they had. Run the same command to go on.",
+            ", ".join(changed) or "none",
+        )
+        raise
+    finally:
+        for visit in visits:
+            visit.cancelled = True
+            visit.hang_up()
+    document = {
+        "model": recipe.title if recipe else read_manifest(Path(str(read))).name,
+        "boards": [visit.entry | {"bytes_sent": visit.bytes_sent} for visit in visits],
+    }
+    return document | {"result": save_result("deploy", document)}
+
+
+def _look(visit: Visit, stay: bool) -> _Seen:
+    link = visit.connect()
+    try:
+        description = link.ask("describe", verify=True)
+        # Provisioning may have made it possible since the last deploy.
+        is_detached = description["agent"] and not description["survives_reboot"]
+        obstacle = link.ask("start_at_boot") if is_detached else None
+        return _Seen(survey(link), description, link.ask("live"), obstacle)
+    finally:
+        if not stay:
+            visit.hang_up()
+
+
+def _plan(
+    subject: Recipe | Path,
+    visits: list[Visit],
+    settings: list[Settings],
+    seen: list[_Seen | EdgekitError],
+    target: str | None,
+    precision: str | None,
+) -> Planned:
+    """All is built before any board is touched. Returns the boards that need a change."""
+    built: dict[str, Path] = {}
+
+    def bundle_of(found: Survey) -> Path:
+        if isinstance(subject, Path):
+            return subject
+        alike = found.profile.model_dump(exclude={"memory_mb"})
+        kind = key_of(alike, {name: found.version(name) for name in found.modules})
+        if kind not in built:
+            built[kind] = build_for(found, subject, target, precision)
+        return built[kind]
+
+    planned = []
+    for visit, own, look in zip(visits, settings, seen, strict=True):
+        if isinstance(look, EdgekitError):
+            visit.entry |= failure_entry(visit.board, look)
+            if isinstance(look, InputError) and len(visits) == 1:
+                raise look
+            continue
+        visit.entry["release"] = running_release(look.description)
+        own = _own_settings(subject, own, look)
+        try:
+            release = _release(subject, bundle_of(look.found), own, look)
+        except BoardLacksError as error:
+            visit.entry |= failure_entry(visit.board, error) | {"release": visit.entry["release"]}
+            continue
+        about = release.document["about"]
+        visit.entry |= {key: about[key] for key in ("bundle", "target", "precision", "profile")}
+        if is_current(look.description, release):
+            _unchanged(visit, look)
+        else:
+            planned.append((visit, release))
+    return planned
+
+
+def _own_settings(subject: Recipe | Path, settings: Settings, look: _Seen) -> Settings:
+    # A bundle says nothing of where answers go, which is no reason to stop sending them.
+    carried = ("sources",) if isinstance(subject, Recipe) else ("sources", "sinks", "budget")
+    settings = complete_settings(settings, look.found, look.live, carried)
+    if not settings["sources"]:
+        raise InputError(
+            f"{look.found.board.name} has no camera, and no source is given. Add `source:` to the "
+            "recipe, or pass --source: /dev/video0, csi:0, rtsp://..., a video or an image folder."
+        )
+    return settings
+
+
+def _release(subject: Recipe | Path, bundle: Path, settings: Settings, look: _Seen) -> Release:
+    if isinstance(subject, Recipe) and not settings["plan"]:
+        manifest = read_manifest(bundle)
+        plan = locked_plan(subject, look.found.profile, manifest.target, manifest.precision)
+        settings = settings | {"plan": plan}
+    return plan_release(look.found, agent_archive(), bundle, settings, live=look.live)
+
+
+def _unchanged(visit: Visit, look: _Seen) -> None:
+    visit.entry |= {"status": "unchanged", "survives_reboot": not look.obstacle}
+    if look.obstacle:
+        visit.entry["notes"].append(f"it will not survive a reboot: {look.obstacle}")
+    if look.description["board"] != visit.board.name:
+        old = look.description["board"]
+        visit.entry["notes"].append(f"its messages call it {old} until its next release")
+    visit.hang_up()
+
+
+def _roll_out(
+    visits: list[Visit], planned: Planned, policy: Policy, trial_s: float, timeout_s: float
+) -> None:
+    def failures() -> int:
+        return sum(visit.entry["status"] in ("failed", "reverted") for visit in visits)
+
+    def work(pair: tuple[Visit, Release]) -> None:
+        update(*pair, first_of_kind, trial_s, timeout_s)
+        if len(visits) > 1:
+            entry = pair[0].entry
+            log.info(
+                "%s: %s", entry["name"], ": ".join(filter(None, (entry["status"], entry["reason"])))
+            )
+
+    first_of_kind = FirstOfKind()
+    order = waves(
+        planned, lambda pair: pair[1].kind, lambda p: p[0].entry["status"] in GOOD, policy
+    )
+    for wave in order:
+        if failures() > policy.max_failures:
+            break
+        in_parallel(wave, work, policy.parallel)
+    if failures() <= policy.max_failures:
+        return
+    why = f"the rollout stopped: {failures()} failed, and --max-failures is {policy.max_failures}"
+    for visit, _ in planned:
+        if visit.entry["status"] == "skipped":
+            visit.entry["reason"] = why
+    if changed := [pair for pair in planned if pair[0].entry["status"] == "running"]:
+        log.warning("Putting back %d boards, since %s", len(changed), why)
+        in_parallel(changed, lambda pair: put_back(*pair, timeout_s, why), policy.parallel)

@@ -1,0 +1,73 @@
+"""`status`: what each board runs, how well, and how it has drifted."""
+
+from collections import Counter
+from typing import Any
+
+from edgekit.fleet.board import Board
+from edgekit.fleet.condition import Description, Entry, entries_of, entry_of
+from edgekit.fleet.link import Link
+from edgekit.workflows.boards import File, each_board, find_boards
+
+SLOWED = 0.7  # of the speed in its trial
+_SETTLED_S = 15  # the agent's figures cover ten seconds
+
+
+def status(*, device: str, inventory: File = None, ssh_config: File = None) -> dict[str, Any]:
+    boards = find_boards(device, inventory, ssh_config)
+    entries = entries_of(boards, each_board(boards, _status))
+    _mark_strays(entries)
+    return {"boards": entries}
+
+
+def _status(board: Board) -> Entry:
+    with Link(board) as link:
+        described = link.ask("describe", verify=True)
+        sensors = link.ask("sensors")
+        own = described["about"].get("own", {})
+        modules = link.ask("parts", modules=described["about"].get("apt", {}), libraries=[])
+    agent, launcher = described["agent"] or {}, described["launcher"] or {}
+    state, about = described["state"], described["about"]
+    drift = described["faults"] + _slowed(described)
+    for name, was in own.items():
+        module = modules["modules"].get(name)
+        if not module or module["version"] != was:
+            drift.append(
+                f"{name} was {was} at deploy, and is {module['version'] if module else 'gone'}"
+            )
+    return entry_of(board, described) | {
+        **{key: about.get(key) for key in ("model", "bundle", "target", "precision", "profile")},
+        **{key: agent.get(key) for key in ("fps", "age_ms", "frames", "dropped", "healthy")},
+        **{key: agent.get(key) for key in ("uptime_s", "rss_mb", "runtime", "plan", "pid")},
+        **{key: agent.get(key, []) for key in ("cameras", "sinks")},
+        "good": state["good"],
+        "previous": state["previous"],
+        "last_trial": state["verdict"],
+        "temperature_c": sensors["temperature_c"],
+        "problems": agent.get("problems", []) + sensors["problems"],
+        "drift": drift,
+        "restarts": launcher.get("restarts"),
+        "launcher_pid": launcher.get("pid"),
+        "service": (launcher and ("systemd" if launcher.get("systemd") else "detached")) or None,
+        "survives_reboot": described["survives_reboot"],
+    }
+
+
+def _slowed(described: Description) -> list[str]:
+    agent, then = described["agent"], described["measured"].get("fps")
+    if agent and then and agent["uptime_s"] > _SETTLED_S and agent["fps"] < SLOWED * then:
+        return [f"it gave {then:.1f} frames a second in its trial, and now {agent['fps']:.1f}"]
+    return []
+
+
+def _mark_strays(entries: list[Entry]) -> None:
+    """Boards of one profile are expected to run one bundle."""
+    deployed = [entry for entry in entries if entry.get("bundle")]
+    counts = Counter((entry["profile"], entry["bundle"]) for entry in deployed)
+    for entry in deployed:
+        others = {key[1]: n for key, n in counts.items() if key[0] == entry["profile"]}
+        own = others.pop(entry["bundle"])
+        if others and max(others.values()) >= own:
+            usual = max(others, key=others.__getitem__)
+            entry["drift"].append(
+                f"it has bundle {entry['bundle']}, and {others[usual]} of its kind have {usual}"
+            )
