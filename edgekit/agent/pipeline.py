@@ -101,6 +101,8 @@ class Pipeline:
                     if turns and self._intake.live:
                         turns.admit()
                     frame = self._intake.take()
+                    if turns and frame:
+                        turns.expect()
                     ticket = self._tickets
                     self._tickets += 1
                 if frame is None:
@@ -111,6 +113,8 @@ class Pipeline:
                 except Exception as error:
                     result = self._fault(frame, error)
                 self._busy_since[worker] = None
+                if turns and not result:
+                    turns.forget()
                 self._finish(ticket, result)
         except BaseException as error:
             self._failure = f"A worker failed: {describe_error(error)}."

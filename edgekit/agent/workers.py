@@ -43,13 +43,20 @@ def pinned(cores: Sequence[int]) -> Iterator[None]:
         os.sched_setaffinity(0, before)
 
 
+def _usual(before_s: float, now_s: float) -> float:
+    """It rises slowly and falls at once, so that one slow run leaves the device idle only once."""
+    return min(now_s, 0.8 * before_s + 0.2 * now_s) if before_s else now_s
+
+
 class Turns(Backend):
     """One backend for several workers, who decode and resize while another has it."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._lock, self._booking = threading.Lock(), threading.Lock()
-        self._run_s = self._next_start = 0.0
+        self._lock, self._changed = threading.Lock(), threading.Condition(threading.Lock())
+        self._coming: Dict[int, float] = {}  # since when each thread has a frame that needs a run
+        self._began: Optional[float] = None
+        self._run_s = self._ready_s = 0.0  # a run's usual time, and a frame's until it can run
         self._mine = threading.local()
 
     @property
@@ -58,27 +65,43 @@ class Turns(Backend):
         return float(self._mine.waited_s)
 
     def admit(self) -> None:
-        """Hold a worker back, so that it takes a newer frame instead of queueing with an old one.
+        """Wait until a frame taken now would be ready just before its turn.
 
-        Starts are spaced a little closer than the runs take, and any queueing pushes them back.
+        Taken any earlier, it would only grow old in the queue.
         """
-        with self._booking:
-            now = time.monotonic()
-            start = max(now, self._next_start)
-            self._next_start = start + 0.95 * self._run_s
-        time.sleep(start - now)
+        with self._changed:
+            while self._coming:
+                now = time.monotonic()
+                free = (self._began or now) + (len(self._coming) - 0.05) * self._run_s
+                early_s = free - 1.2 * self._ready_s - now
+                if early_s <= 0:
+                    return
+                self._changed.wait(early_s)
+
+    def expect(self) -> None:
+        """This thread has taken a frame."""
+        with self._changed:
+            self._coming[threading.get_ident()] = time.monotonic()
+
+    def forget(self) -> None:
+        """This thread's frame has had its run, or has failed before it."""
+        with self._changed:
+            self._coming.pop(threading.get_ident(), None)
+            self._changed.notify()
 
     def run(self, inputs: Arrays) -> Arrays:
         asked = time.monotonic()
         with self._lock:
-            began = time.monotonic()
-            outputs = {name: np.array(array) for name, array in self._backend.run(inputs).items()}
-            took_s = time.monotonic() - began
+            began = self._began = time.monotonic()
+            try:
+                outputs = {name: np.array(a) for name, a in self._backend.run(inputs).items()}
+            finally:
+                self._began = None
+            self._run_s = _usual(self._run_s, time.monotonic() - began)
+            since = self._coming.get(threading.get_ident(), asked)
+            self._ready_s += 0.2 * (asked - since - self._ready_s)
+            self.forget()
         self._mine.waited_s = began - asked
-        with self._booking:
-            # It follows a slow run, such as the first, only slowly.
-            self._run_s = min(took_s, 0.8 * self._run_s + 0.2 * took_s)
-            self._next_start += 0.5 * min(began - asked, self._run_s)
         return outputs
 
     def describe(self) -> Dict[str, Any]:
