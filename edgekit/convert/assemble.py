@@ -12,7 +12,7 @@ import numpy as np
 
 from edgekit.config.profile import Profile
 from edgekit.config.recipe import Recipe
-from edgekit.convert.accuracy.compare import compare, scoring_task
+from edgekit.convert.accuracy.compare import compare
 from edgekit.convert.accuracy.data.samples import Classes, Sample
 from edgekit.convert.accuracy.data.split import Split, split_pictures
 from edgekit.convert.accuracy.exact import ALLOWED, raw_error
@@ -99,7 +99,7 @@ def _make(recipe: Recipe, job: Job, target: str, split: Split, classes: Classes)
         if rules := converter.quant_rules(job):
             log.info("Quantizing on %d pictures", len(split.calibration))
             allowed = 1 - floor_for(_METRICS[source.task.kind], recipe.accuracy)
-            quantized = quantize(source, rules, job.calibration, split.search, allowed)
+            quantized = quantize(source, rules, split.calibration, split.search, allowed)
             job = replace(job, graph=quantized.graph)
             counts |= record(quantized) | {"search_images": len(split.search)}
             if quantized.harms:
@@ -152,11 +152,12 @@ def _check(
     is_lossy = job.precision == "int8" and source.precision != "int8"
     pictures = [sample.picture for sample in samples]
     error = None if is_lossy else raw_error(source, model, pictures, job.precision)
-    task = scoring_task(source.task)
+    task = source.task
     if data == "seeded" and error:  # made-up pictures have no answers worth decoding
         task = task._replace(kind="raw")
-    pair = Model(source.backend, task, source.feed), Model(model.backend, task, model.feed)
-    comparison = compare(*pair, samples, classes)
+    comparison = compare(
+        task, Model(source.backend, source.task, source.feed), model, samples, classes
+    )
     accuracy = figures(comparison, recipe.accuracy, data, source.task.kind)
     if error:
         accuracy["raw_error"] = float(f"{min(error[0], 1):.2g}")

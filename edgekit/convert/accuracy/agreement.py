@@ -11,12 +11,16 @@ from typing import Any
 import numpy as np
 
 from edgekit.runtime.backends.base import Arrays
-from edgekit.runtime.decoders.boxes import box_iou
+from edgekit.runtime.decoders.boxes import box_iou, suppress
 from edgekit.runtime.decoders.classes import activate
 from edgekit.runtime.references import relative_error
 
 Loss = tuple[float, float]
 _SHIFT_COST = 4  # a box that overlaps its twin by half is lost altogether
+_LEAST_CLASS_COST = 0.25
+_SAME_OBJECT = 0.5
+_MOST_BOXES = 60
+CANDIDATES = {"threshold": 0.01, "iou": 1.0, "max_detections": 600}
 
 
 def _distributions(expected: np.ndarray, actual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -45,25 +49,32 @@ def class_loss(expected: np.ndarray, actual: np.ndarray) -> Loss:
     return min(lost, 1), 1
 
 
-def _unexplained(boxes: np.ndarray, others: np.ndarray, threshold: float) -> Loss:
+def _unexplained(boxes: np.ndarray, others: np.ndarray, least: float) -> Loss:
     scores = boxes[:, 4].astype(np.float64)
-    # A box at the threshold may come and go, so what counts is its margin over that.
-    margins = np.sqrt(scores.clip(threshold)) - np.sqrt(threshold)
-    theirs = np.sqrt(others[:, 4].clip(threshold)) - np.sqrt(threshold)
-    shifts = np.minimum(_SHIFT_COST * (1 - box_iou(boxes, others)) ** 2, 1)
+    # A box at the least score may come and go, so what counts is its margin over that.
+    margins = np.sqrt(scores.clip(least)) - np.sqrt(least)
+    theirs = np.sqrt(others[:, 4].clip(least)) - np.sqrt(least)
+    shifts = _SHIFT_COST * (1 - box_iou(boxes, others)) ** 2
     shifts[(boxes[:, None, :4] == others[:, :4]).all(axis=-1)] = 0  # even if it has no area
+    # Two classes can be all but tied in a doubtful box, and hardly in a sure one.
+    shifts += (boxes[:, None, 5] != others[:, 5]) * np.maximum(scores**2, _LEAST_CLASS_COST)[
+        :, None
+    ]
     costs = (margins[:, None] - theirs) ** 2 + margins[:, None] ** 2 * shifts
-    costs[boxes[:, None, 5] != others[:, 5]] = np.inf
     lost = np.minimum(costs.min(axis=1, initial=np.inf), margins**2)
     return float(lost @ scores), float(margins**2 @ scores)
 
 
-def box_loss(expected: np.ndarray, actual: np.ndarray, threshold: float) -> Loss:
-    """Each box against its likest twin in the other answer, both ways. Sure boxes count most."""
-    missed, new = (
-        _unexplained(expected, actual, threshold),
-        _unexplained(actual, expected, threshold),
-    )
+def box_loss(expected: np.ndarray, actual: np.ndarray) -> Loss:
+    """Each model's boxes against the likest of the other's candidates. Sure boxes count most.
+
+    Both are decoded with `CANDIDATES`. After NMS a twin could be gone merely because its neighbour
+    scored a hair higher.
+    """
+    full = (rows[-1, 4] for rows in (expected, actual) if len(rows) >= CANDIDATES["max_detections"])
+    least = min(max(full, default=CANDIDATES["threshold"]), 0.5)
+    missed = _unexplained(suppress(expected, _SAME_OBJECT)[:_MOST_BOXES], actual, least)
+    new = _unexplained(suppress(actual, _SAME_OBJECT)[:_MOST_BOXES], expected, least)
     return missed[0] + new[0], missed[1] + new[1]
 
 
@@ -83,7 +94,9 @@ def raw_loss(expected: Arrays, actual: Arrays) -> Loss:
     return min(max(errors), 1), 1
 
 
-def loss_for(kind: str, threshold: float) -> Callable[[Any, Any], Loss]:
-    if kind == "detect":
-        return lambda expected, actual: box_loss(expected, actual, threshold)
-    return {"classify": class_loss, "segment": mask_loss}.get(kind, raw_loss)  # type: ignore[return-value]
+LOSSES: dict[str, Callable[[Any, Any], Loss]] = {
+    "classify": class_loss,
+    "detect": box_loss,
+    "segment": mask_loss,
+    "raw": raw_loss,
+}

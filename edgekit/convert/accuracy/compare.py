@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgekit.convert.accuracy.agreement import loss_for, raw_loss
+from edgekit.convert.accuracy.agreement import CANDIDATES, LOSSES, raw_loss
 from edgekit.convert.accuracy.data.samples import Classes, Sample
 from edgekit.convert.accuracy.metrics import MeanAveragePrecision, MeanIoU, Metric, Top1
 from edgekit.runtime.model import Model
@@ -37,8 +37,8 @@ class Comparison:
     samples: int
 
 
-def scoring_task(task: Task) -> Task:
-    return task._replace(output=task.output | MAP_SETTINGS) if task.kind == "detect" else task
+def with_settings(task: Task, settings: dict[str, float]) -> Task:
+    return task._replace(output=task.output | settings) if task.kind == "detect" else task
 
 
 def _metric(kind: str, classes: Classes) -> Metric:
@@ -58,23 +58,28 @@ def _estimate(metric: str, reference: np.ndarray, value: np.ndarray, samples: in
     return Estimate(metric, float(reference[0]), float(value[0]), interval)
 
 
-def compare(source: Model, model: Model, samples: Sequence[Sample], classes: Classes) -> Comparison:
-    """Both models have the same task. Nothing that is as large as a picture is kept."""
-    kind = source.task.kind
-    loss = loss_for(kind, source.task.output.get("threshold", 0))
+def compare(
+    task: Task, source: Model, model: Model, samples: Sequence[Sample], classes: Classes
+) -> Comparison:
+    """Both models' outputs are decoded as `task` says. Nothing of a picture's size is kept."""
+    kind = task.kind
+    for_loss, for_metric = (
+        Model(source.backend, with_settings(task, settings), source.feed)
+        for settings in (CANDIDATES, MAP_SETTINGS)
+    )
     metrics = [_metric(kind, classes) for _ in range(2 if samples[0].truth is not None else 0)]
-    losses, raw_losses = [], []
+    losses, raw_losses, evidence = [], [], 0.0
     for sample in track(samples, "scoring"):
-        image, outputs, answers = source.read(sample.picture), [], []
+        image, outputs = source.read(sample.picture), []
         for each in (source, model):
             tensor, geometry = each.prepare(image)
             outputs.append(each.infer(tensor))
-            answers.append(each.decode(outputs[-1], geometry))
-        losses.append(loss(*answers))
-        if kind == "detect" and sum(whole for _, whole in losses) < _LEAST_EVIDENCE:
+        losses.append(LOSSES[kind](*(for_loss.decode(arrays, geometry) for arrays in outputs)))
+        evidence += losses[-1][1]
+        if kind == "detect" and evidence < _LEAST_EVIDENCE:
             raw_losses.append(raw_loss(*outputs))
-        for metric, answer in zip(metrics, answers, strict=False):
-            metric.add(answer, sample.truth, geometry)
+        for metric, arrays in zip(metrics, outputs, strict=False):
+            metric.add(for_metric.decode(arrays, geometry), sample.truth, geometry)
 
     count = len(samples)
     drawn = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)

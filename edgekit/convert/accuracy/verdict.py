@@ -19,6 +19,9 @@ class AccuracyError(EdgekitError):
         super().__init__(message)
         self.accuracy, self.details = accuracy, details
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.accuracy, self.details)
+
 
 def floor_for(metric: str, floors: Floors) -> float:
     return DEFAULT_FLOORS[metric] if floors.min_retained is None else floors.min_retained
@@ -76,7 +79,7 @@ def figures(comparison: Comparison, floors: Floors, data: str, kind: str) -> dic
         "reference": round(found.reference, 6),
         "value": round(found.value, 6),
         "retained": round(found.retained, 6),
-        "interval": [round(end, 4) for end in found.interval] if found.interval else None,
+        "interval": [round(end, 6) for end in found.interval] if found.interval else None,
         "samples": comparison.samples,
         "data": data,
         "agreement": round(comparison.agreement.value, 6),

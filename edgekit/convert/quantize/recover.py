@@ -1,27 +1,30 @@
 """From a source model and its pictures to an int8 graph that keeps its answers."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 
-from edgekit.convert.accuracy.agreement import loss_for, raw_loss, score_loss
+from edgekit.convert.accuracy.agreement import CANDIDATES, LOSSES, raw_loss, score_loss
+from edgekit.convert.accuracy.compare import with_settings
 from edgekit.convert.job import QuantRules, Source
-from edgekit.convert.quantize.calibrate import Calibrated, Inputs, calibrate, mixed_graph
+from edgekit.convert.quantize.calibrate import Calibrated, calibrate, mixed_graph
 from edgekit.convert.quantize.emit import find_tables
+from edgekit.convert.quantize.mosaics import mosaics
 from edgekit.convert.quantize.search import Choice, Judge, rank_layers, search
 from edgekit.runtime.backends.onnxruntime import OnnxBackend
 from edgekit.runtime.errors import EdgekitError
-from edgekit.runtime.model import Model
+from edgekit.runtime.model import Model, Picture
 from edgekit.runtime.preprocess import normalisation
+from edgekit.runtime.progress import track
 
-# Without NMS, where a small change can put one box in another's place.
-_CANDIDATES = {"threshold": 0.02, "iou": 1.0, "max_detections": 200}
 _WORST = 5
+_MOSAIC_EVERY = 4  # calibration pictures
 
 log = logging.getLogger(__name__)
 
@@ -34,31 +37,30 @@ class Quantized:
     harms: dict[str, float]  # empty if nothing needed ranking
 
 
-def make_judge(source: Source, pictures: Sequence[Path]) -> Judge:
+def make_judge(source: Source, paths: Sequence[Path]) -> Judge:
     """Compares decoded answers with those of the float graph, which are computed once."""
     assert source.graph is not None
-    task = source.task
+    task = with_settings(source.task, CANDIDATES)
+    loss = score_loss if task.kind == "classify" else LOSSES[task.kind]
+    pictures: list[Picture] = list(paths)
     if task.kind == "detect":
-        task = task._replace(output=task.output | _CANDIDATES)
-    loss = score_loss if task.kind == "classify" else loss_for(task.kind, _CANDIDATES["threshold"])
+        pictures[1::2] = mosaics(paths, task.input, len(paths) // 2)
 
     def opened(graph: onnx.ModelProto) -> Model:
         return Model(OnnxBackend(graph.SerializeToString()), task, source.feed)
 
-    exact = opened(source.graph)
-    expected = [exact.answer(picture) for picture in pictures]
-    if task.kind == "detect":
-        # Pictures that show something come first, because ranking uses only the first few.
-        order = np.argsort([-rows[:, 4].max(initial=0) for rows in expected], kind="stable")
+    expected = list(map(opened(source.graph).answer, pictures))
+    if task.kind == "detect" and pictures:
+        # Pictures that show the most come first, because ranking uses only the first few.
+        shown = [loss(rows, rows)[1] for rows in expected]
+        order = np.argsort(np.negative(shown), kind="stable")
         pictures, expected = [pictures[i] for i in order], [expected[i] for i in order]
-        if not any(len(rows) for rows in expected):
+        if not any(shown):
             log.warning(
-                "The model finds nothing in the calibration pictures. Give it ones where it does."
+                "The model finds nothing in the calibration pictures. Add some where it does."
             )
-            task, loss = task._replace(kind="raw"), raw_loss
-            pictures, exact = pictures[:8], opened(source.graph)
-            expected = [exact.answer(picture) for picture in pictures]
-    del exact
+            task, loss, pictures = task._replace(kind="raw"), raw_loss, pictures[:8]
+            expected = list(map(opened(source.graph).answer, pictures))
 
     def judge(graph: onnx.ModelProto, count: int) -> float:
         model = opened(graph)
@@ -69,14 +71,30 @@ def make_judge(source: Source, pictures: Sequence[Path]) -> Judge:
     return judge
 
 
-def quantize(
-    source: Source, rules: QuantRules, inputs: Inputs, pictures: Sequence[Path], allowed: float
-) -> Quantized:
-    """Calibrate on `inputs`, and search on `pictures` for a graph that loses at most `allowed`."""
+def calibrate_on(source: Source, rules: QuantRules, paths: Sequence[Path]) -> Calibrated:
     assert source.graph is not None
+    model = Model(source.backend, source.task, source.feed)
+
+    def inputs() -> Iterator[np.ndarray]:
+        tiled = mosaics(paths, source.task.input, len(paths) * (source.task.kind == "detect"))
+        for index, path in enumerate(track(paths, "calibrating")):
+            for picture in (path, *islice(tiled, int(index % _MOSAIC_EVERY == 0))):
+                yield model.prepare(model.read(picture))[0]
+
     gain, offset = normalisation(source.task.input)
     ends = [0, *offset, *(255 * gain + offset)]
-    calibrated = calibrate(source.graph, inputs, rules, (float(min(ends)), float(max(ends))))
+    return calibrate(source.graph, inputs, rules, (float(min(ends)), float(max(ends))))
+
+
+def quantize(
+    source: Source,
+    rules: QuantRules,
+    paths: Sequence[Path],
+    pictures: Sequence[Path],
+    allowed: float,
+) -> Quantized:
+    """Calibrate on `paths`, and search on `pictures` for a graph that loses at most `allowed`."""
+    calibrated = calibrate_on(source, rules, paths)
     if not calibrated.layers:
         raise EdgekitError(
             f"{source.name} has no convolution or matrix product with constant weights, so int8 "

@@ -20,8 +20,8 @@ _MARGIN = 0.5  # of the allowed loss: what the search aims for, since it sees fe
 _FLOAT_FOR_MARGIN = 0.28  # of the multiply-adds: what it may spend on that margin
 _FLOAT_FOR_FLOOR = 0.75  # and on the floor itself; beyond it, int8 would be a false name
 _RANKING_MACS = 2e12  # the work that ranking may take
-_RANKING_PICTURES = 12
-_MACS_A_VALUE = 8  # converting a value between float and int8 takes about this long
+_RANKING_PICTURES = 6
+_MACS_A_VALUE = 40  # converting a value between float and int8 takes about this long
 
 log = logging.getLogger(__name__)
 
@@ -74,13 +74,15 @@ def _float_order(calibrated: Calibrated, harms: dict[str, float]) -> list[str]:
     A layer beside float ones adds no conversions, and may remove some, so float grows in runs.
     """
     near, order = _neighbours(calibrated), dict[str, None]()
+    # Any change at all flips a few near ties, which is no layer's own harm.
+    noise = 0.9 * float(np.percentile(list(harms.values()), 25, method="lower"))
 
     def worth(key: str) -> float:
         layer = calibrated.layers[key]
         # 1 amid int8 layers, and -1 amid float ones.
         borders = sum(-1 if other in order else 1 for other in near[key]) / max(len(near[key]), 2)
         conversions = 0 if layer.dynamic else borders * layer.values * _MACS_A_VALUE
-        return harms[key] / max(layer.macs + conversions, layer.macs / 2)
+        return (harms[key] - noise) / max(layer.macs + conversions, layer.macs / 2)
 
     while left := [key for key in calibrated.layers if key not in order]:
         order[max(left, key=worth)] = None
@@ -140,14 +142,19 @@ def search(
     few, many = (_within(calibrated, order, s) for s in (_FLOAT_FOR_MARGIN, _FLOAT_FOR_FLOOR))
     method = best_method(few)  # the worst layers had drowned out the difference
 
-    def under(limit: float) -> Callable[[Sequence[str]], bool]:
-        return lambda floats: loss(frozenset(floats), method) <= limit
+    def fewest(order: Sequence[str], limit: float) -> Sequence[str] | None:
+        def good(floats: Sequence[str]) -> bool:
+            return loss(frozenset(floats), method) <= limit
+
+        found = _fewest(order, good)
+        # Cheap layers that came before a costly one may be needless now that it is float.
+        return found and _fewest(sorted(found, key=lambda key: -harms[key]), good)
 
     least = loss(frozenset(few), method)
     if least <= allowed:
-        floats = _fewest(few, under(max(allowed * _MARGIN, min(least * 1.05, allowed))))
+        floats = fewest(few, max(allowed * _MARGIN, min(least * 1.1, allowed)))
     else:
-        floats = _fewest(many, under(allowed))
+        floats = fewest(many, allowed)
     if floats is None:  # out of reach here; the score on other pictures has the last word
         floats = many if loss(frozenset(many), method) < least / 2 else few
     return choice(floats, method), harms

@@ -1,6 +1,7 @@
 """Tells what kind of set a recipe's path is, and reads it."""
 
 import logging
+import re
 from pathlib import Path
 
 import cv2
@@ -90,7 +91,9 @@ def _class_folders(folder: Path, pictures: list[Path], classes: Classes) -> list
         ids = {name: classes.named(name) for name in names}
         if not any(ids.values()) and all(map(classes.numbered, names)):
             ids = {name: classes.numbered(name) for name in names}
-        if not any(ids.values()) and len(names) == classes.count:
+        # Names say nothing where the model has none, or where they are ImageNet's WordNet ids.
+        nameless = not classes.labels or all(re.fullmatch(r"n\d{8}", name) for name in names)
+        if not any(ids.values()) and nameless and len(names) == classes.count:
             log.warning("%s: its folders are taken as the classes in alphabetical order.", folder)
             ids = {name: frozenset([index]) for index, name in enumerate(names)}
         if not any(ids.values()):
