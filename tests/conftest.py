@@ -2,6 +2,7 @@
 
 import pytest
 
+import edgekit.convert  # noqa: F401  It has to come before any import of torch.
 from tests.support import SHARED
 
 

@@ -11,7 +11,7 @@ PHOTOS = "sample:photos"
 # The photographs in scikit-image's wheel. Its `skimage.data` page credits each.
 _NAMES = (
     "astronaut brick camera cell chelsea clock_motion coffee coins grass gravel "
-    "hubble_deep_field ihc moon motorcycle_left page retina rocket text"
+    "hubble_deep_field ihc microaneurysms moon motorcycle_left retina rocket text"
 )
 
 

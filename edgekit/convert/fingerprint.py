@@ -10,13 +10,14 @@ from typing import Any
 
 from edgekit.config.profile import Profile
 from edgekit.config.recipe import Recipe
+from edgekit.convert.accuracy.data.sets import further_files
 from edgekit.convert.sources.locate import locate_model, locate_weights
 from edgekit.runtime.files import sha256_file
 from edgekit.runtime.targets import TARGETS
 
 _ALWAYS = ("numpy", "onnx", "onnxruntime", "onnxslim", "opencv-python-headless", "opencv-python")
 _TORCH = ("torch", "torchvision", "timm", "transformers", "ultralytics")
-_NOT_IN_A_BUNDLE = {"source", "sinks", "budget", "target", "precision", "options"}
+_NOT_IN_A_BUNDLE = {"source", "sinks", "metrics", "budget", "target", "precision", "options"}
 
 
 def _content(path: Path, suffix: str = "") -> Any:
@@ -67,6 +68,9 @@ def build_key(recipe: Recipe, profile: Profile, target: str, precision: str) -> 
     file, is_users, function = (recipe.output.decoder or "").rpartition(":")
     if is_users:
         settings["output"]["decoder"] = [_content(Path(file)), function]
+    for key in ("calibration", "validation"):
+        if path := settings[key]:
+            settings[key] = [path, *further_files(path)]
     package = Path(__file__).parents[1]
     is_file = locate_model(recipe).kind in ("onnx", "tflite")
     parts = {

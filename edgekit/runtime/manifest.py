@@ -68,7 +68,8 @@ def read_manifest(folder: StrPath) -> Manifest:
 
 def _parse(document: Dict[str, Any]) -> Manifest:
     fields = {name: document[name] for name in Manifest._fields}
-    fields["task"] = Task(**dict(fields["task"], input=InputSpec(**fields["task"]["input"])))
+    fields["task"]["input"] = InputSpec(**fields["task"]["input"])
+    fields["task"] = Task(**fields["task"])
     fields["feed"] = Feed(**fields["feed"])
     manifest = Manifest(**fields)
     if manifest.target not in TARGETS:

@@ -1,6 +1,7 @@
 """`build`: a recipe becomes a checked bundle, or is found in the cache."""
 
 import contextlib
+import importlib.util
 import logging
 import os
 import shutil
@@ -12,13 +13,20 @@ from typing import Any
 
 from filelock import FileLock
 
+from edgekit.config.extras import missing
 from edgekit.config.home import cache_folder
 from edgekit.config.profile import Profile, read_profile
 from edgekit.config.recipe import Recipe, read_recipe
 from edgekit.convert.fingerprint import build_key
-from edgekit.runtime.errors import InputError
+from edgekit.fleet.board import LOCAL
+from edgekit.fleet.link import Link
+from edgekit.fleet.survey import Survey, real_profile, survey
+from edgekit.report.results import save_result
+from edgekit.runtime.errors import EdgekitError, InputError
 from edgekit.runtime.manifest import bundle_id, is_bundle, read_manifest, verify_files
-from edgekit.workflows.choose import choose
+from edgekit.runtime.targets import TARGETS
+from edgekit.workflows.boards import File, find_boards
+from edgekit.workflows.choose import asked_for, choose
 
 log = logging.getLogger(__name__)
 
@@ -39,20 +47,51 @@ def build(
     recipe: str | Path | Recipe,
     *,
     profile: str | Path | Profile | None = None,
+    device: str | None = None,
+    inventory: str | Path | None = None,
+    ssh_config: str | Path | None = None,
     target: str | None = None,
     precision: str | None = None,
     output: str | Path | None = None,
 ) -> Built:
-    """Convert and check a recipe's model, for `profile` or else for this machine.
+    """Convert and check a recipe's model: for `profile`, for `device`, or else for this machine.
 
     `target` and `precision` override the recipe's. The bundle lies in the cache, or in the
     folder `output`.
     """
     recipe = recipe if isinstance(recipe, Recipe) else read_recipe(recipe)
-    profile = profile if isinstance(profile, Profile) else read_profile(profile or "generic")
+    if profile and device:
+        raise InputError("A build is for a profile or for a device. Give only one of them.")
     if output:
         _check_output(Path(output))
+    kind: Profile | Survey
+    if profile:
+        kind = profile if isinstance(profile, Profile) else read_profile(profile)
+    else:
+        kind = _survey(device or LOCAL, inventory, ssh_config)
+    built = build_for(kind, recipe, target, precision)
+    if not output:
+        return built
+    return describe_bundle(_copy_out(built.bundle, Path(output)), built.cached)
+
+
+def _survey(device: str, inventory: File, ssh_config: File) -> Survey:
+    board, *others = find_boards(device, inventory, ssh_config)
+    if others:
+        raise InputError(f"{device} is several boards. Build for one, such as {board.name}.")
+    with Link(board) as link:
+        return survey(link)
+
+
+def build_for(
+    kind: Profile | Survey, recipe: Recipe, target: str | None, precision: str | None
+) -> Built:
+    """Build into the cache, for a profile or for what a board really has."""
+    asked = asked_for(recipe, target, precision)[1]
+    profile = kind if isinstance(kind, Profile) else kind.profile
     target, precision = choose(recipe, profile, target, precision)
+    if not isinstance(kind, Profile):
+        profile = real_profile(kind, [target])
     folder = cache_folder("bundles") / build_key(recipe, profile, target, precision)
     with FileLock(f"{folder}.lock"):
         cached = _is_whole(folder)
@@ -60,10 +99,14 @@ def build(
             log.info("%s is unchanged: using its last %s build", recipe.path, target)
             os.utime(folder)
         else:
-            _make(recipe, profile, target, precision, folder)
-        if output:
-            folder = _copy_out(folder, Path(output).absolute())
-    return describe_bundle(folder, cached)
+            _make_and_record(recipe, profile, target, precision, folder)
+    built = describe_bundle(folder, cached)
+    if asked not in ("auto", built.precision):
+        raise InputError(
+            f"{recipe.path}: {recipe.model} is already {built.precision} and is deployed as it is, "
+            f"so it cannot become {asked}. Use --precision auto, or build from the float original."
+        )
+    return built
 
 
 def describe_bundle(folder: Path, cached: bool = True) -> Built:
@@ -88,6 +131,27 @@ def _is_whole(folder: Path) -> bool:
     return True
 
 
+def _make_and_record(
+    recipe: Recipe, profile: Profile, target: str, precision: str, folder: Path
+) -> None:
+    """The figures are kept for `report`, also those of a build that is turned away."""
+    for tool in TARGETS[target].tools:
+        if TARGETS[target].extra and importlib.util.find_spec(tool) is None:
+            raise missing(tool, TARGETS[target].extra, f"The target {target}")
+    result = {"model": recipe.title, "profile": profile.name, "target": target}
+    try:
+        _make(recipe, profile, target, precision, folder)
+    except InputError:
+        raise
+    except EdgekitError as error:
+        figures = {key: getattr(error, key, None) for key in ("accuracy", "details")}
+        save_result("build", result | figures | {"precision": precision, "refused": str(error)})
+        raise
+    built = describe_bundle(folder)
+    figures = {"accuracy": built.accuracy, "model_bytes": built.model_file.stat().st_size}
+    save_result("build", result | figures | {"precision": built.precision, "bundle": built.id})
+
+
 def _make(recipe: Recipe, profile: Profile, target: str, precision: str, folder: Path) -> None:
     # A cached build should not wait for these imports.
     from edgekit.convert.assemble import assemble
@@ -100,24 +164,13 @@ def _make(recipe: Recipe, profile: Profile, target: str, precision: str, folder:
         # Exporters and users' code print, and standard output is for the result.
         with contextlib.redirect_stdout(sys.stderr):
             source = load_source(recipe)
-            if source.precision != "fp32" or source.ready:
-                precision = _as_it_is(recipe, source.precision, precision)
-            elif precision == "auto":
-                precision = "fp32"
+            if source.precision != "fp32" or source.ready or precision == "auto":
+                precision = source.precision
             partial.mkdir()
             assemble(recipe, source, profile, target, precision, partial)
         partial.rename(folder)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
-
-
-def _as_it_is(recipe: Recipe, own: str, asked: str) -> str:
-    if asked not in ("auto", own):
-        raise InputError(
-            f"{recipe.path}: {recipe.model} is already {own} and is deployed as it is, so it "
-            f"cannot become {asked}. Use --precision auto, or build from the float original."
-        )
-    return own
 
 
 def _check_output(output: Path) -> None:

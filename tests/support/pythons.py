@@ -37,7 +37,8 @@ def packages_for(version, *requirements):
             partial = Path(f"{folder}.partial")
             shutil.rmtree(partial, ignore_errors=True)
             command = [sys.executable, "-m", "uv", "pip", "install", "-q", "--only-binary=:all:"]
-            command += ["--python", sys.executable, "--python-version", version]
+            exact = subprocess.check_output([python, "-V"], text=True).split()[1]
+            command += ["--python", sys.executable, "--python-version", exact]
             subprocess.run([*command, "--target", partial, *requirements], check=True)
             partial.rename(folder)
     return python, folder

@@ -20,6 +20,9 @@ def run(args: argparse.Namespace) -> None:
     built = build(
         args.recipe,
         profile=args.profile,
+        device=args.device,
+        inventory=args.inventory,
+        ssh_config=args.ssh_config,
         target=args.target,
         precision=args.precision,
         output=args.output,

@@ -109,8 +109,11 @@ def clean(model: onnx.ModelProto, simplify: bool = True) -> onnx.ModelProto:
         model = onnx.shape_inference.infer_shapes(model, data_prop=True)
         model = version_converter.convert_version(model, LEAST_OPSET)
     set_ir_version(model)
-    if simplify:
-        model = _slim(model)
+    while simplify:
+        # One call folds only so many rounds of shape arithmetic, and a deep transformer has more.
+        before, model = len(model.graph.node), _slim(model)
+        shapes_remain = any(node.op_type == "Shape" for node in model.graph.node)
+        simplify = shapes_remain and len(model.graph.node) < before
     _constants_to_initializers(model.graph)
     tidy(model.graph)
     set_ir_version(model)

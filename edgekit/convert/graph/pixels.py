@@ -18,6 +18,9 @@ from edgekit.runtime.spec import Feed, InputSpec
 
 PIXELS = "edgekit/pixels"
 
+_Step = tuple[str, list[str], dict]  # an op, its further inputs and its attributes
+_TO_PLANES: _Step = ("Transpose", [], {"perm": [0, 3, 1, 2]})
+
 
 def fold_pixels(
     model: onnx.ModelProto, spec: InputSpec, feed: Feed
@@ -36,7 +39,7 @@ def fold_pixels(
     return model, folded
 
 
-def _chain(graph: onnx.GraphProto, steps: list[tuple[str, list[str], dict]], end: str) -> None:
+def _chain(graph: onnx.GraphProto, steps: list[_Step], end: str) -> None:
     tensor = PIXELS
     for index, (op, operands, settings) in enumerate(steps, 1):
         result = end if index == len(steps) else f"{PIXELS}/{op}"
@@ -46,16 +49,16 @@ def _chain(graph: onnx.GraphProto, steps: list[tuple[str, list[str], dict]], end
 
 def _normalise_in_graph(graph: onnx.GraphProto, spec: InputSpec, feed: Feed) -> None:
     planar = feed.layout == "nchw"
-    steps: list[tuple[str, list[str], dict]] = []
+    steps: list[_Step] = []
     if planar:  # before the cast: a quarter of the bytes move
-        steps.append(("Transpose", [], {"perm": [0, 3, 1, 2]}))
+        steps.append(_TO_PLANES)
     steps.append(("Cast", [], {"to": TensorProto.FLOAT}))
     for op, values, neutral in zip(("Mul", "Add"), normalisation(spec), (1, 0), strict=True):
         if (values != neutral).any():
             values = (
                 values[0] if np.ptp(values) == 0 else values[:, None, None] if planar else values
             )
-            operand = add_constant(graph, f"{PIXELS}/{op}/by", np.float32(values))
+            operand = add_constant(graph, f"{PIXELS}/{op}/by", np.asarray(values, np.float32))
             steps.append((op, [operand], {}))
     if feed.dtype != "float32":
         kind = helper.np_dtype_to_tensor_dtype(np.dtype(feed.dtype))
@@ -107,8 +110,8 @@ def _fold_into_int8_conv(graph: onnx.GraphProto, spec: InputSpec, feed: Feed) ->
         add_constant(graph, f"{PIXELS}/scale", np.array(1, np.float32)),
         add_constant(graph, f"{PIXELS}/zero", np.array(zero, np.uint8)),
     ]
-    transpose = ("Transpose", [], {"perm": [0, 3, 1, 2]})  # onnxruntime cancels it against its own
-    _chain(graph, [transpose, ("DequantizeLinear", operands, {})], conv.input[0])
+    # onnxruntime cancels this transpose against its own.
+    _chain(graph, [_TO_PLANES, ("DequantizeLinear", operands, {})], conv.input[0])
     return True
 
 

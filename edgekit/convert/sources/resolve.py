@@ -62,7 +62,8 @@ def resolve_input(recipe: Recipe, described: Described) -> tuple[InputSpec, str]
             f"{recipe.path}: {described.name} does not fix its input size. "
             f"Add {' and '.join(missing)} to the recipe."
         )
-    spec = InputSpec(**{"color": "gray" if channels == 1 else "rgb"} | values)
+    values.setdefault("color", "gray" if channels == 1 else "rgb")
+    spec = InputSpec(**values)
     count = CHANNELS[spec.color]
     if channels not in (None, count) or max(len(spec.mean), len(spec.std)) > count:
         raise InputError(

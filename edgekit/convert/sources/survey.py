@@ -54,7 +54,9 @@ def survey(recipe: Recipe) -> Described:
     else:
         raise failures[0]
     size = {"input.width": spec.width, "input.height": spec.height}
-    facts = described.facts | {key: value for key, value in size.items() if key not in guesses}
+    facts: dict[str, Any] = described.facts | {
+        key: value for key, value in size.items() if key not in guesses
+    }
     facts = {key: value for key, value in facts.items() if value is not None}
     decoder = facts.get("output.decoder") or likely_decoder(outputs, spec, bool(opened.final))
     task = facts.get("task") or likely_task(outputs, spec, decoder)

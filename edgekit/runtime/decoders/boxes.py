@@ -28,7 +28,7 @@ def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def suppress(rows: np.ndarray, iou: float) -> np.ndarray:
     """Per-class NMS over rows that are sorted best first."""
-    if len(rows) < 2:
+    if len(rows) < 2 or iou >= 1:
         return rows
     boxes = rows[:, :4].astype(np.float64)
     boxes[:, 2:] -= boxes[:, :2]

@@ -44,6 +44,6 @@ def decode_mask(outputs: Arrays, geometry: Geometry, task: Task) -> np.ndarray:
     )
     if (width, height) == (geometry.width, geometry.height):
         return mask
-    whole = np.full((geometry.height, geometry.width), np.iinfo(mask.dtype).max, mask.dtype)
+    whole = np.full((geometry.height, geometry.width), np.iinfo(mask.dtype.name).max, mask.dtype)
     whole[y : y + height, x : x + width] = mask
     return whole
