@@ -56,6 +56,11 @@ class Machine:
         inventory.write_text(yaml.safe_dump({"all": {"hosts": {"board": variables}}}))
         return {"device": "board", "inventory": inventory, "ssh_config": self.ssh_config}
 
+    def flags(self, **variables):
+        """The same for a command."""
+        options = self.options(**variables).items()
+        return [f"--{name.replace('_', '-')}={value}" for name, value in options]
+
     def attempt(self, script):
         command = ["ssh", "-F", self.ssh_config, "-o", "BatchMode=yes", "-o", "ConnectTimeout=60"]
         return subprocess.run(

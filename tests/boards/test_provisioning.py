@@ -54,9 +54,12 @@ def provisioned(machine, variables, **options):
     return board
 
 
-def arguments(machine, **variables):
-    options = machine.options(**variables).items()
-    return ["provision", *(f"--{name.replace('_', '-')}={value}" for name, value in options)]
+@pytest.fixture(scope="module")
+def jetson(tmp_path_factory):
+    """For the tests that do not mind what others have provisioned."""
+    with booted(Container(container_root(), tmp_path_factory.mktemp("jetson"))) as machine:
+        machine.sh(AS_A_JETSON)
+        yield machine
 
 
 def test_check_then_provision_twice(container):
@@ -76,7 +79,7 @@ def test_check_then_provision_twice(container):
     assert container.sh(FILES) == stock
 
     first = provisioned(container, variables)
-    assert first["status"] == "changed", first
+    assert first["status"] == "changed", first["error"]
     assert "the board needs torch2trt" in " ".join(first["notes"])
     login = ["ssh", "-F", container.ssh_config, "vision@board", "id -nG; cat .config/edgekit/*"]
     groups, metrics = subprocess.check_output(login, text=True).split("\n", 1)
@@ -106,14 +109,13 @@ def test_check_then_provision_twice(container):
         ({"edgekit_metrics_address": "0.0.0.0:9464"}, "needs an edgekit_metrics_token"),
     ],
 )
-def test_what_cannot_be_done_is_named(container, variables, message):
-    container.sh(AS_A_JETSON)
-    board = provisioned(container, variables, offline="edgekit_profile" not in variables)
+def test_what_cannot_be_done_is_named(jetson, variables, message):
+    board = provisioned(jetson, variables, offline="edgekit_profile" not in variables)
     assert board["status"] == "failed" and message in board["error"], board
 
 
 def test_a_sudo_that_asks(container):
-    call = [*arguments(container), "--check"]
+    call = ["provision", *container.flags(), "--check"]
     (board,) = cli.run_json(*call, status=1)["boards"]
     assert "--become-password-file" in board["error"]
 
@@ -148,7 +150,7 @@ def test_a_board_with_python_3_6(tmp_path):
         variables |= {"edgekit_user": "vision", "edgekit_targets": ["tensorrt"]}
         machine.sh(AS_A_JETSON)
         first = provisioned(machine, variables, profile="jetson-nano")
-        assert first["status"] == "changed", first
+        assert first["status"] == "changed", first["error"]
         assert machine.sh("cat /etc/mode; ls /var/lib/systemd/linger").split() == ["1", "vision"]
         machine.sh("dpkg -s nvidia-opencv")
         assert provisioned(machine, variables, profile="jetson-nano")["status"] == "unchanged"

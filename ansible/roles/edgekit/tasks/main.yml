@@ -13,7 +13,7 @@
     edgekit_login: "{{ edgekit_answers[0] }}"
     edgekit_python_version: "{{ edgekit_answers[1] }}"
   vars:
-    edgekit_answers: "{{ edgekit_greeting.stdout | regex_findall(edgekit_login_pattern) | last }}"
+    edgekit_answers: "{{ edgekit_greeting.stdout | regex_findall(edgekit_login_pattern) | last | list }}"
 
 - name: Stop where Python is too old for this Ansible
   ansible.builtin.fail:
