@@ -11,7 +11,10 @@ import shutil
 import struct
 import subprocess
 import sys
+import time
 from typing import Any, Dict, List, Optional
+
+from edgekit.agent.system import system_path
 
 # The CPU features that change what is built, or which wheels run.
 _FEATURES = frozenset(
@@ -23,10 +26,6 @@ _DISTRIBUTIONS = {"cv2": "opencv"}
 _PRINT_VERSION = "import sys; print('\\nversion', __import__(sys.argv[1]).__version__)"
 
 
-def _rooted(path: str) -> str:
-    return os.environ.get("EDGEKIT_SYSROOT", "") + path
-
-
 def _read(path: str) -> str:
     try:
         with open(path, "rb") as file:
@@ -36,7 +35,7 @@ def _read(path: str) -> str:
 
 
 def _proc(name: str) -> str:
-    return _read(_rooted("/proc/" + name)) or _read("/proc/" + name)
+    return _read(system_path("proc/" + name)) or _read("/proc/" + name)
 
 
 def memory_mb(field: str) -> Optional[int]:
@@ -65,7 +64,7 @@ def cpu_features(cpuinfo: str) -> List[str]:
 def _cameras() -> List[Dict[str, Any]]:
     """Capture devices. Codecs and ISPs are video devices too, and a webcam has a metadata node."""
     cameras = []
-    for folder in glob.glob(_rooted("/sys/class/video4linux/video*")):
+    for folder in glob.glob(system_path("sys/class/video4linux/video*")):
         name = _read(folder + "/name").strip()
         is_helper = re.search(r"codec|isp|dec\b|enc\b|vpu|rga|hevc|rpivid|hantro", name, re.I)
         if not is_helper and _read(folder + "/index").strip() in ("", "0"):
@@ -75,7 +74,7 @@ def _cameras() -> List[Dict[str, Any]]:
                     "path": path,
                     "name": name,
                     "csi": bool(re.search(r"unicam|rp1-cfe|vi-output", name)),
-                    "allowed": os.access(_rooted(path), os.R_OK | os.W_OK),
+                    "allowed": os.access(system_path(path[1:]), os.R_OK | os.W_OK),
                 }
             )
     return sorted(cameras, key=lambda camera: (len(str(camera["path"])), camera["path"]))
@@ -131,10 +130,10 @@ def probe(home: str) -> Dict[str, Any]:
     existing = home
     while not os.path.exists(existing):
         existing = os.path.dirname(existing)
-    system = re.search(r'^PRETTY_NAME="?([^"\n]*)', _read(_rooted("/etc/os-release")), re.M)
+    system = re.search(r'^PRETTY_NAME="?([^"\n]*)', _read(system_path("etc/os-release")), re.M)
     return {
-        "compatible": _read(_rooted("/proc/device-tree/compatible")).strip("\0\n").split("\0"),
-        "model": _read(_rooted("/proc/device-tree/model")).strip("\0\n") or None,
+        "compatible": _read(system_path("proc/device-tree/compatible")).strip("\0\n").split("\0"),
+        "model": _read(system_path("proc/device-tree/model")).strip("\0\n") or None,
         "system": system.group(1) if system else platform.system(),
         "arch": _arch(),
         "python": "{}.{}".format(*sys.version_info),
@@ -146,4 +145,5 @@ def probe(home: str) -> Dict[str, Any]:
         "free_disk_mb": shutil.disk_usage(existing).free >> 20,
         "cameras": _cameras(),
         "home": home,
+        "time": time.time(),
     }

@@ -20,7 +20,7 @@ from edgekit.fleet.survey import Survey, packages_for
 from edgekit.fleet.wheels import fetch
 from edgekit.runtime.errors import EdgekitError
 from edgekit.runtime.files import sha256_file
-from edgekit.runtime.progress import INTERVAL_S
+from edgekit.runtime.progress import FIRST_INTERVAL_S
 from edgekit.runtime.wire import CHUNK_BYTES
 
 LOCK_WAIT_S = 60.0
@@ -69,7 +69,7 @@ def _send(link: Link, content: dict[str, Path], missing: dict[str, int]) -> None
                 message = {"chunk": digest, "at": at, "zlib": compress}
                 link.send(message, packed if compress else data)
                 at, done = at + len(data) or 1, done + len(data)
-                if time.monotonic() - said > INTERVAL_S:
+                if time.monotonic() - said > FIRST_INTERVAL_S:
                     log.info("%s: sent %.0f of %.0f MB", link.board.name, done / 1e6, total / 1e6)
                     said = time.monotonic()
 

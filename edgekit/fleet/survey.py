@@ -36,6 +36,7 @@ _WITHOUT_WHEELS = [
 class Survey:
     board: Board
     facts: dict[str, Any]  # the probe's
+    usual: Profile  # as it is written
     profile: Profile  # with the probe's findings, but the wheels' versions not yet resolved
     modules: dict[str, dict[str, Any] | None]  # `version` and `path`, or None where it is absent
     apt: dict[str, str | None]  # by module, the package that the probe asked about
@@ -78,8 +79,8 @@ def survey(link: Link) -> Survey:
     modules = link.ask("parts", modules=wanted, libraries=[])["modules"]
     found = {key: facts[key] for key in ("arch", "python", "glibc", "memory_mb")}
     cpu = profile.cpu.model_copy(update={key: facts[key] for key in ("cores", "features")})
-    profile = profile.model_copy(update=found | {"cpu": cpu, "system": system})
-    return Survey(board, facts, profile, modules, wanted)
+    real = profile.model_copy(update=found | {"cpu": cpu, "system": system})
+    return Survey(board, facts, profile, real, modules, wanted)
 
 
 def how_to_get(part: SystemPart) -> str:

@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 TRIAL_S = 3.0
 RETRIES_AFTER_S = (0.5, 3.0, 10.0)
+_MEASURE_PLAN = "edgekit.agent.plan:prepare"
 
 log = logging.getLogger(__name__)
 
@@ -110,17 +111,17 @@ def update(
             if is_current(now, release):
                 entry["status"] = "unchanged"
                 return
-        if verdict == (visit.before["verdict"] or {}) or verdict.get("release") != release.id:
+        if verdict != (visit.before["verdict"] or {}) and verdict.get("release") == release.id:
+            link.ask("settle", timeout_s=timeout_s)  # it was decided while the link was down
+        else:
             with first_of_kind(release.kind):
                 entry["checked"] = install(link, release, timeout_s)
-            plan = {"function": "edgekit.agent.plan:prepare", "request": {}}
             if not release.document["settings"].get("plan"):
-                plan["timeout_s"] = 5 * timeout_s  # type: ignore[assignment]
-                link.ask("call", release_id=release.id, order=plan, added=[])
+                order = {"function": _MEASURE_PLAN, "request": {}, "timeout_s": 5 * timeout_s}
+                link.ask("call", release_id=release.id, order=order, added=[])
             log.info("%s: trying release %s", name, release.id)
-            verdict = link.ask(
-                "go_live", release_id=release.id, window_s=trial_s, timeout_s=timeout_s
-            )
+            limits = {"window_s": trial_s, "timeout_s": timeout_s}
+            verdict = link.ask("go_live", release_id=release.id, **limits)
         _record(visit, verdict, link.ask("describe"))
 
     try:
@@ -148,8 +149,9 @@ def _record(visit: Visit, verdict: dict[str, Any], now: Description) -> None:
     if verdict.get("paused_s") is not None:
         entry["gap_s"] = verdict["paused_s"] + measured.get("first_result_s", 0)
         log.warning("%s: it gave no results for %.1f s", name, entry["gap_s"])
-    if verdict.get("obstacle"):
-        entry["notes"].append(f"it will not survive a reboot: {verdict['obstacle']}")
+    if not now["survives_reboot"]:
+        cause = verdict.get("obstacle") or "it has no systemd unit"
+        entry["notes"].append(f"it will not survive a reboot: {cause}")
 
 
 def go_back(link: Link, release_id: str, previous: str | None, timeout_s: float) -> None:

@@ -83,7 +83,15 @@ def _uv_options(platform: Platform) -> list[str]:
     minor = max((minor for minor in _UV_GLIBCS if minor <= platform.glibc_minor), default=None)
     system = f"manylinux_2_{minor}" if minor else "unknown-linux-musl"
     options = ["--python", sys.executable, "--python-version", platform.python]
-    return [*options, "--python-platform", f"{platform.arch}-{system}", "--only-binary=:all:"]
+    # Its last release for Python 3.6 has no wheel, but is plain Python.
+    source = ["--no-binary=paho-mqtt"] if platform.python == "3.6" else []
+    return [
+        *options,
+        "--python-platform",
+        f"{platform.arch}-{system}",
+        "--only-binary=:all:",
+        *source,
+    ]
 
 
 def _install(platform: Platform, requirement: str, folder: Path) -> None:

@@ -20,7 +20,7 @@ from edgekit.runtime.errors import EdgekitError, InputError
 from edgekit.runtime.manifest import read_manifest
 from edgekit.workflows.boards import File, find_boards
 from edgekit.workflows.settings import Settings, complete_settings, release_settings
-from edgekit.workflows.staging import build_for, read_subject
+from edgekit.workflows.staging import build_in_turn, read_subject
 
 GOOD = ("running", "unchanged")
 
@@ -122,7 +122,7 @@ def _plan(
         alike = found.profile.model_dump(exclude={"memory_mb"})
         kind = key_of(alike, {name: found.version(name) for name in found.modules})
         if kind not in built:
-            built[kind] = build_for(found, subject, target, precision)
+            built[kind] = build_in_turn(found, subject, target, precision)
         return built[kind]
 
     planned = []

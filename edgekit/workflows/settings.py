@@ -57,7 +57,10 @@ def release_settings(
     listed = [listed] if isinstance(listed, dict) else listed
     if not isinstance(listed, list) or not all(isinstance(entry, dict) for entry in listed):
         raise InputError(f"{board.inventory}: write edgekit_sinks as a recipe's `sinks`, a list.")
-    sinks, metrics = read_sinks(listed, folder), _metrics(board)
+    sinks, metrics = (
+        read_sinks(listed, folder),
+        _metrics(board) or (recipe.metrics if recipe else None),
+    )
 
     travels = [(["sources", name], source.host_path) for name, source in sources.items()]
     for index, sink in enumerate(sinks):

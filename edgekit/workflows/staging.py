@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,14 +13,16 @@ from edgekit.fleet.board import Board
 from edgekit.fleet.install import TIMEOUT_S, add_packages, install, lock_board
 from edgekit.fleet.link import Link
 from edgekit.fleet.release import plan_release
-from edgekit.fleet.survey import Survey, real_profile, survey
+from edgekit.fleet.survey import Survey, survey
 from edgekit.runtime.errors import EdgekitError, InputError
 from edgekit.runtime.manifest import MANIFEST, read_manifest, verify_files
-from edgekit.workflows.build import build
-from edgekit.workflows.choose import choose
+from edgekit.workflows.build import build_for
 from edgekit.workflows.settings import Settings, complete_settings, release_settings
 
 __all__ = ["agent_socket", "bundle_for", "release_settings", "running", "staged"]
+
+# Boards are handled in threads, and a build takes over standard output and all the cores.
+_building = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -53,10 +56,9 @@ def read_subject(
     return path.absolute()
 
 
-def build_for(found: Survey, recipe: Recipe, target: str | None, precision: str | None) -> Path:
-    target, precision = choose(recipe, found.profile, target, precision)
-    profile = real_profile(found, [target])
-    return build(recipe, profile=profile, target=target, precision=precision).bundle
+def build_in_turn(found: Survey, recipe: Recipe, target: str | None, precision: str | None) -> Path:
+    with _building:
+        return build_for(found, recipe, target, precision).bundle
 
 
 def bundle_for(
@@ -71,7 +73,7 @@ def bundle_for(
         return None, read
     with Link(board) as link:
         found = survey(link)
-    return read, build_for(found, read, target, precision)
+    return read, build_in_turn(found, read, target, precision)
 
 
 @contextlib.contextmanager

@@ -5,13 +5,10 @@ import getpass
 import json
 import os
 import shlex
-import shutil
 import signal
 import site
-import socket
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,29 +16,16 @@ import psutil
 
 from edgekit.workflows.boards import find_boards
 from tests.support.pythons import find_python
+from tests.support.servers import free_port, program, until
 
 # What this interpreter has installed. A board that is given these is sent no wheels.
 HOST_PACKAGES = tuple(site.getsitepackages())
-
-
-def wait_until(condition, timeout_s=120):
-    deadline = time.monotonic() + timeout_s
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.05)
-    return value
 
 
 def make_key(path, kind="ed25519", *options):
     command = ["ssh-keygen", "-q", "-t", kind, "-N", "", "-f", path, *options]
     subprocess.run(command, check=True, stdin=subprocess.DEVNULL)
     return Path(f"{path}.pub").read_text()
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def kill_board_processes(home):
@@ -94,18 +78,19 @@ class Loopback:
     def state(self):
         return json.loads((self.home / "state.json").read_text())
 
-    def start(self):
+    def start(self, wrapper=()):
         """Another process can take a free port first, so a new board tries several."""
-        sshd = shutil.which("sshd", path="/usr/sbin:/usr/local/sbin:" + os.environ["PATH"])
-        assert sshd, "the tests need OpenSSH's sshd: apt install openssh-server"
+        sshd = program("sshd")
         if os.getuid() == 0:
             os.makedirs("/run/sshd", exist_ok=True)
         log = self.folder / "sshd.log"
         for port in [self.port] * 20 if self.port else (free_port() for _ in range(20)):
             log.write_text("")
             command = [sshd, "-D", "-E", log, "-f", self.folder / "sshd_config", "-p", str(port)]
-            self.sshd = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
-            wait_until(lambda: "listening" in log.read_text() or self.sshd.poll() is not None)
+            self.sshd = subprocess.Popen(
+                [*wrapper, *command], stdin=subprocess.DEVNULL, start_new_session=True
+            )
+            until(lambda: "listening" in log.read_text() or self.sshd.poll() is not None)
             if self.sshd.poll() is None:
                 self.port = port
                 return

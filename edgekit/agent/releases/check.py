@@ -7,6 +7,7 @@ from typing import Any, Dict
 from edgekit.agent.releases.job import Context
 from edgekit.runtime.errors import EdgekitError
 from edgekit.runtime.manifest import read_manifest, verify_files
+from edgekit.runtime.targets import TARGETS
 
 PREPARE_S = 3 * 3600.0  # a Jetson Nano can take over an hour for an engine
 
@@ -30,8 +31,6 @@ def _load(name: str, module: str, context: Context, timeout_s: float) -> Any:
 
 
 def run(request: Dict[str, Any], context: Context) -> Dict[str, Any]:
-    from edgekit.runtime.targets import TARGETS
-
     assert context.bundle
     timeout_s = request["timeout_s"]
     manifest = read_manifest(context.bundle)
@@ -41,6 +40,7 @@ def run(request: Dict[str, Any], context: Context) -> Dict[str, Any]:
     cv2 = _load("cv2 (OpenCV)", "cv2", context, timeout_s)
     backend = _load(manifest.target, TARGETS[manifest.target].backend, context, timeout_s)
 
+    from edgekit.agent.sources.gstreamer import has_gstreamer
     from edgekit.runtime.backends.base import RunOptions
     from edgekit.runtime.model import open_model
     from edgekit.runtime.references import check_references
@@ -59,4 +59,5 @@ def run(request: Dict[str, Any], context: Context) -> Dict[str, Any]:
             "runtime": model.backend.describe(),
             "numpy": numpy.__version__,
             "opencv": cv2.__version__,
+            "gstreamer": has_gstreamer(),
         }

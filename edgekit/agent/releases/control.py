@@ -63,20 +63,21 @@ def _is_decided_or_orphaned(home: str) -> bool:
 def await_serving(home: str, timeout_s: float) -> None:
     """Wait until the good release, if one should run, answers as such."""
     state = read_state(home)
-    if state.good and not state.stopped:
+    if not state.good or state.stopped:
+        return _await_exit(home)
+    restarts = (unit.launcher_report(home) or {}).get("restarts", 0)
+
+    def is_settled() -> bool:
+        agent, report = ask_status(home), unit.launcher_report(home)
+        if agent and agent["release"] == state.good and not agent["trial"]:
+            return True
+        return report is None or report.get("restarts", 0) > restarts + 1
+
+    for _ in range(_LAUNCHER_STARTS):
         unit.start_launcher(home)
-        restarts = (unit.launcher_report(home) or {}).get("restarts", 0)
-
-        def is_settled() -> bool:
-            agent = ask_status(home)
-            if agent and agent["release"] == state.good and not agent["trial"]:
-                return True
-            report = unit.launcher_report(home)
-            return report is None or report.get("restarts", 0) > restarts + 1
-
         wait_for(is_settled, timeout_s)
-    else:
-        _await_exit(home)
+        if locks.is_held(home, locks.LAUNCHER) or read_state(home) != state:
+            return
 
 
 def _await_exit(home: str) -> None:

@@ -127,7 +127,10 @@ class Launcher:
             self.trial = None
         if not order:
             return state
-        verdict = self.trial.verdict() if self.trial else self._begin(order)
+        try:
+            verdict = self.trial.verdict() if self.trial else self._begin(order)
+        except Exception as error:  # a release is no reason for the launcher to die
+            verdict = {"reason": f"it could not be judged: {error!r}"}
         return self._decide(state, order, verdict) if verdict else state
 
     def _begin(self, order: Dict[str, Any]) -> Optional[Dict[str, Any]]:

@@ -169,6 +169,9 @@ class Requests:
         if self._unpause():
             control.await_serving(self.home, timeout_s)
 
+    def do_settle(self, timeout_s: float) -> None:
+        control.await_serving(self.home, timeout_s)
+
     def _unpause(self) -> bool:
         pause, self._pause = self._pause, None
         if pause is not None:

@@ -6,6 +6,7 @@ Status = Dict[str, Any]
 
 WINDOWS = 2  # the first may fail: caches are cold, and the old release is still leaving
 _FRAMES_TO_JUDGE_A_RATE = 10
+_CAMERA_S = 15.0  # for one that has already failed to open
 
 
 def _frames(status: Status) -> Dict[str, int]:
@@ -17,7 +18,7 @@ def _camera_trouble(status: Optional[Status]) -> str:
         return "the agent does not answer"
     cameras = [camera for camera in status["cameras"] if camera["state"] != "streaming"]
     said = [f"{camera['name']}: {camera.get('error') or camera['state']}" for camera in cameras]
-    return "; ".join(said or status.get("problems") or ["the model gives no results"])
+    return "; ".join(said or status["problems"] or [status["last_error"] or "the model is silent"])
 
 
 class Judge:
@@ -27,7 +28,7 @@ class Judge:
         self._min_fps, self._max_age_ms = budget.get("min_fps"), budget.get("max_age_ms")
         self._window_s = max(window_s, _FRAMES_TO_JUDGE_A_RATE / (self._min_fps or float("inf")))
         self._timeout_s = timeout_s
-        self._windows_left = WINDOWS
+        self._windows_left, self._results = WINDOWS, 0
         self._first: Optional[Status] = None  # at the start of the window
         self._since: Optional[float] = None
         self.first_result_at: Optional[float] = None
@@ -37,26 +38,34 @@ class Judge:
             self._since = now
         if status and status["frames"] and self.first_result_at is None:
             self.first_result_at = now
-        if status and self._has_moved(status):
+        # A window ends on a new result, so a model that stalls within it does not pass.
+        is_new = status is not None and status["frames"] > self._results
+        self._results = status["frames"] if status else self._results
+        waited_s = now - self._since - (self._window_s if self._first else 0)
+        if status and is_new and self._cameras_moved(status):
             if self._first is None:
                 self._first, self._since = status, now
-            elif now - self._since >= self._window_s:
+            elif waited_s >= 0:
                 return self._close_window(self._first, status, now - self._since, now)
-        elif now - self._since > self._timeout_s + (self._window_s if self._first else 0):
+        elif waited_s > self._patience_s(status):
             trouble = _camera_trouble(status)
-            return {"reason": f"no frames came through in {self._timeout_s:g} s ({trouble})"}
+            return {"reason": f"no frames came through for {waited_s:.0f} s ({trouble})"}
         return None
 
-    def _has_moved(self, status: Status) -> bool:
+    def _patience_s(self, status: Optional[Status]) -> float:
+        refuses = status and any(camera["state"] == "retrying" for camera in status["cameras"])
+        return min(self._timeout_s, _CAMERA_S) if refuses else self._timeout_s
+
+    def _cameras_moved(self, status: Status) -> bool:
         before = _frames(self._first) if self._first else {}
-        moved = [count > before.get(name, 0) for name, count in _frames(status).items()]
-        return all(moved) and status["frames"] > (self._first["frames"] if self._first else 0)
+        return all(count > before.get(name, 0) for name, count in _frames(status).items())
 
     def _close_window(
         self, first: Status, last: Status, seconds: float, now: float
     ) -> Optional[Dict[str, Any]]:
         results = last["frames"] - first["frames"]
-        each = results / len(last["cameras"])
+        captured = [count - _frames(first)[name] for name, count in _frames(last).items()]
+        each = min(results / len(captured), *captured)  # the budget is for every camera
         errors = last.get("errors", 0) - first.get("errors", 0)
         age_ms = (last.get("age_ms") or {}).get("p90") or 0.0
         if errors > results:

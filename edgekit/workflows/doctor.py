@@ -1,0 +1,113 @@
+"""`doctor`: can this board run a model? It ends with a real inference, beside what runs now."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from edgekit.config.recipe import Recipe
+from edgekit.convert.specimen import specimen_recipe
+from edgekit.fleet.board import Board
+from edgekit.fleet.condition import Entry, entries_of, running_release
+from edgekit.fleet.health import Check, board_checks, failed, ok, service_checks, warning
+from edgekit.fleet.install import TIMEOUT_S, install, lock_board
+from edgekit.fleet.link import Link
+from edgekit.fleet.release import plan_release
+from edgekit.fleet.survey import Survey, survey
+from edgekit.runtime.errors import EdgekitError
+from edgekit.workflows.boards import File, each_board, find_boards
+from edgekit.workflows.settings import Settings, complete_settings, release_settings
+from edgekit.workflows.staging import Stage, build_in_turn, read_subject
+
+
+def doctor(
+    subject: str | Path | Recipe | None = None,
+    *,
+    device: str,
+    inventory: File = None,
+    ssh_config: File = None,
+    target: str | None = None,
+    source: str | None = None,
+) -> dict[str, Any]:
+    """Each board gets `checks`, and the `status` of its worst: `ok`, `warning` or `failed`.
+
+    The model is that of `subject`, else the board's own, else a tiny one built for `target`.
+    """
+    read = read_subject(subject, target) if subject else None
+    boards = find_boards(device, inventory, ssh_config)
+    recipe = read if isinstance(read, Recipe) else None
+    settings = {board.name: release_settings(recipe, board, source) for board in boards}
+
+    def examine(board: Board) -> Entry:
+        with Link(board) as link:
+            found, described = survey(link), link.ask("describe", verify=True)
+            checks = [*board_checks(link, found), *service_checks(described)]
+            checks += _trials(link, found, read, target, settings[board.name], described)
+        statuses = {check["status"] for check in checks}
+        return {
+            "name": board.name,
+            "status": next(word for word in ("failed", "warning", "ok") if word in statuses),
+            "release": running_release(described),
+            "profile": found.profile.name,
+            "checks": checks,
+            "facts": found.facts,
+        }
+
+    return {"boards": entries_of(boards, each_board(boards, examine))}
+
+
+def _trials(
+    link: Link,
+    found: Survey,
+    subject: Recipe | Path | None,
+    target: str | None,
+    settings: Settings,
+    described: dict[str, Any],
+) -> Iterator[Check]:
+    """What needs the model's packages: the inference, and then a frame from each camera."""
+    own = f"{link.board.name}: "
+    try:
+        lock_board(link)
+        live = link.ask("live")
+        if live and not (subject or target or (settings["sources"] and not described["agent"])):
+            checked = link.ask("check", release_id=live["id"], timeout_s=TIMEOUT_S)
+            release = live
+        else:
+            subject = subject or specimen_recipe()
+            bundle = (
+                subject
+                if isinstance(subject, Path)
+                else build_in_turn(found, subject, target, None)
+            )
+            settings = complete_settings(settings, found, live)
+            planned = plan_release(found, link.agent, bundle, settings, live=live)
+            checked, release = install(link, planned), planned.document
+    except EdgekitError as error:
+        yield failed("inference", str(error).removeprefix(own))
+        return
+    finally:
+        if link.is_open:
+            link.ask("resume", timeout_s=TIMEOUT_S)
+    runtime, references = checked["runtime"], checked["references"]
+    yield ok(
+        "inference",
+        f"{release['about']['model']} gives the right answers on {runtime['runtime']} "
+        f"{runtime['version']} ({runtime['device']}), within {references['worst_error']:.2%}",
+    )
+    versions = f"NumPy {checked['numpy']}, OpenCV {checked['opencv']}"
+    if found.profile.csi == "argus" and not checked["gstreamer"]:
+        where = (found.modules["cv2"] or {}).get("path", "edgekit's wheel")
+        fix = "CSI cameras need JetPack's: remove pip's, and run `edgekit provision`"
+        yield warning("libraries", f"{versions}. This OpenCV ({where}) has no GStreamer. {fix}.")
+    else:
+        yield ok("libraries", versions)
+    if described["agent"]:
+        return  # it holds the cameras, and has told of them
+    stage = Stage(link, release["id"], release["settings"], checked)
+    for name in stage.settings["sources"]:
+        try:
+            stage.call(
+                "edgekit.agent.capture:run", {"camera": name, "count": 1, "every_s": 0, "bytes": 1}
+            )
+            yield ok("camera", f"{name} gives frames")
+        except EdgekitError as error:
+            yield failed("camera", str(error).removeprefix(own))

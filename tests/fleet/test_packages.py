@@ -1,0 +1,76 @@
+"""The probe, and the wheels that are chosen from what it finds."""
+
+import zipfile
+
+import pytest
+
+from edgekit.agent.probe import cpu_features
+from edgekit.config.profile import read_profile
+from edgekit.fleet.board import Board, BoardLacksError
+from edgekit.fleet.survey import Survey, packages_for
+from edgekit.fleet.wheels import fetch
+from edgekit.workflows.boards import board_profile
+from tests.support.sshd import loopback_board
+
+
+def surveyed(profile, arch, python, glibc, **versions):
+    modules = {"numpy": None} | {name: {"version": v, "path": "/"} for name, v in versions.items()}
+    facts = {"arch": arch, "python": python, "glibc": glibc}
+    return Survey(Board("door"), facts, read_profile(profile), read_profile(profile), modules, {})
+
+
+def test_a_jetson_is_known_by_its_device_tree_and_its_own_versions_count(tmp_path):
+    site = tmp_path / "site"
+    (site / "torch-2.0.0+nv23.5.dist-info").mkdir(parents=True)
+    (site / "torch.py").write_text("raise SystemExit('too slow to import')")
+    (site / "torch2trt.py").touch()
+    (site / "tensorrt.py").write_text("print('a banner'); __version__ = '8.4.1.5'")
+    compatible = ["nvidia,p2972-0000", "nvidia,jetson-xavier", "nvidia,tegra194"]
+    with loopback_board(tmp_path, python="3.8", pythonpath=[site], compatible=compatible) as board:
+        profile = board_profile(board.board, ["tensorrt", "torch2trt", "torchlite"])
+    assert (profile.name, profile.python, profile.gpu.dla_cores) == ("xavier", "3.8", 2)
+    assert [profile.targets[t].version for t in ("tensorrt", "torchlite")] == ["8.4.1", "2.0.0"]
+    assert profile.targets["torch2trt"].options["torch"] == "2.0.0"
+
+
+def test_a_feature_counts_only_if_every_core_has_it():
+    assert cpu_features("Features : fp asimddp asimdhp\n\nFeatures : fp asimdhp\n") == ["asimdhp"]
+    assert cpu_features("flags\t: sse avx2 avx_vnni\nvmx flags : x\n") == ["avx2", "avx_vnni"]
+
+
+def test_an_old_jetson_gets_the_wheels_that_run_on_it():
+    sent = packages_for(surveyed("jetson-nano", "aarch64", "3.6", "2.27"), "onnxruntime").send
+    assert (sent["onnxruntime"], sent["numpy"]) == ("1.10.0", "1.19.4")
+
+
+def test_tflite_runtime_stands_in_where_litert_has_no_wheel():
+    chosen = packages_for(surveyed("rpi4", "aarch64", "3.8", "2.31"), "tflite")
+    assert (chosen.runtime.wheel, chosen.runtime.version) == ("tflite-runtime", "2.13.0")
+    assert chosen.send["numpy"].startswith("1.")
+
+
+def test_a_vendors_packages_are_never_shadowed():
+    found = surveyed("xavier", "aarch64", "3.8", "2.31", numpy="1.21.0", cv2=None, tensorrt="8.5.2")
+    assert packages_for(found, "tensorrt").send == {}
+    chosen = packages_for(found, "onnxruntime")
+    assert not {"numpy", "opencv-python-headless"} & chosen.send.keys()
+    assert chosen.runtime.release < (1, 19)  # 1.19 wants a newer NumPy than the board has
+
+
+def test_what_a_board_lacks_is_named():
+    with pytest.raises(BoardLacksError, match=r"TensorRT is missing.*python3-libnvinfer"):
+        packages_for(surveyed("xavier", "aarch64", "3.8", "2.31"), "tensorrt")
+    with pytest.raises(BoardLacksError, match=r"no wheel of onnxruntime.*own NumPy 1\.13\.3"):
+        old = surveyed("jetson-nano", "aarch64", "3.6", "2.27", numpy="1.13.3", cv2=None)
+        packages_for(old, "onnxruntime")
+
+
+@pytest.mark.slow
+def test_32_bit_arm_runs_tflite_on_its_own_numpy_and_opencv():
+    found = surveyed("rpi3", "armv7l", "3.11", "2.36", numpy="1.24.2", cv2=None)
+    ((name, version),) = packages_for(found, "tflite").send.items()
+    with zipfile.ZipFile(fetch(found.platform, name, version).path) as archive:
+        library = archive.read(next(n for n in archive.namelist() if n.endswith(".so")))
+    assert (name, library[4], library[18]) == ("tflite-runtime", 1, 40)  # a 32-bit ELF for Arm
+    with pytest.raises(BoardLacksError, match="no wheel of onnxruntime"):
+        packages_for(found, "onnxruntime")
