@@ -152,9 +152,13 @@ def test_on_11_fp16_is_in_the_graph(make):
 
 def test_a_written_out_variance_stays_fp32(make):
     kept = make(NANO, modern(), "fp16").details["conversion"]["fp32_nodes"]
-    assert [
-        name.split("/")[1].split("_")[0] for name in kept
-    ] == ["Pow", "ReduceMean", "Add", "Sqrt", "Div"]
+    assert [name.split("/")[1].split("_")[0] for name in kept] == [
+        "Pow",
+        "ReduceMean",
+        "Add",
+        "Sqrt",
+        "Div",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -203,22 +203,45 @@ def _one_hot(site: Site) -> None:
     site.finish("Where", hit, on, off)
 
 
+def _global_max_pool(site: Site) -> None:
+    axes = list(range(2, site.rank(site.input(0))))
+    site.finish("Identity", site.reduce("ReduceMax", site.input(0), axes))
+
+
+def _lp_normalization(site: Site) -> None:
+    x, axis = site.input(0), site.attributes.get("axis", -1)
+    norm = site.reduce(f"ReduceL{site.attributes.get('p', 2)}", x, [axis])
+    site.finish("Div", x, site.emit("Clip", norm, 1e-30))
+
+
+def _space_to_depth(site: Site) -> None:
+    batch, channels, height, width = site.shape(site.input(0))
+    size = site.attributes["blocksize"]
+    rows, columns = height // size, width // size
+    blocks = site.emit("Reshape", site.input(0), [batch, channels, rows, size, columns, size])
+    moved = site.emit("Transpose", blocks, perm=[0, 3, 5, 1, 2, 4])
+    site.finish("Reshape", moved, [batch, -1, rows, columns])
+
+
 EXPANSIONS: dict[str, Rule] = {
     "Attention": _attention,
     "CastLike": _cast_like,
     "Gelu": _gelu,
+    "GlobalMaxPool": _global_max_pool,
     "GridSample": grid_sample,
     "GroupNormalization": _group_normalization,
     "HardSwish": _hard_swish,
     "Hardmax": _hardmax,
     "IsInf": _is_inf,
     "LayerNormalization": _layer_normalization,
+    "LpNormalization": _lp_normalization,
     "MeanVarianceNormalization": _mean_variance_normalization,
     "Mish": _mish,
     "Mod": _mod,
     "OneHot": _one_hot,
     "RMSNormalization": _rms_normalization,
     "Shrink": _shrink,
+    "SpaceToDepth": _space_to_depth,
     "Trilu": _trilu,
     "Xor": _xor,
 }

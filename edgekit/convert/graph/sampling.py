@@ -30,7 +30,7 @@ def _taps(site: Site, axis: int, size: int, count: int) -> list[tuple[str, str]]
             counts = emit("Cast", emit("Equal", inside, index), to=site.kind(site.input(0)))
             weight = emit("Mul", weight, counts) if weight else counts
         # Rows and columns are joined as integers: fp16 cannot count a picture's pixels.
-        taps.append((emit("Cast", inside, to=TensorProto.INT32), weight))
+        taps.append((emit("Cast", inside, to=TensorProto.INT64), weight))
     return taps
 
 
@@ -47,7 +47,7 @@ def grid_sample(site: Site) -> None:
     total = ""
     across, down = _taps(site, 0, width, count), _taps(site, 1, height, count)
     for (x, x_weight), (y, y_weight) in itertools.product(across, down):
-        index = emit("Add", emit("Mul", y, np.int32(width)), x)
+        index = emit("Add", emit("Mul", y, np.int64(width)), x)
         term = emit("GatherElements", flat, emit("Expand", index, [batch, channels, count]), axis=2)
         if x_weight:
             term = emit("Mul", term, emit("Mul", x_weight, y_weight))
@@ -96,3 +96,16 @@ def resize_by_products(site: Site) -> None:
         site.finish("MatMul", _resize_matrix(site, 2).T.copy(), x)
     else:
         site.finish("Identity", x)
+
+
+def is_torch_resize(site: Site) -> bool:
+    """Whether PyTorch's `interpolate` has this node's way of placing and weighing pixels."""
+    settings = site.attributes
+    grid = settings.get("coordinate_transformation_mode", "half_pixel")
+    if settings.get("mode", "nearest") == "nearest":
+        return grid == "asymmetric" and settings.get("nearest_mode") == "floor"
+    return (
+        grid in ("align_corners", "half_pixel", "pytorch_half_pixel")
+        and settings.get("cubic_coeff_a", -0.75) == -0.75
+        and not settings.get("exclude_outside")
+    )
