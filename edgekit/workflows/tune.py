@@ -233,6 +233,7 @@ def _row(trial: _Trial, candidate: _Candidate, chosen: bool) -> dict[str, Any]:
         "target": candidate.target,
         "precision": candidate.precision,
         "bundle": built and built.id,
+        "folder": built and str(built.bundle),
         "model_bytes": built and built.model_file.stat().st_size,
         "accuracy": built.accuracy if built else getattr(error, "accuracy", None),
         "chosen": chosen,

@@ -10,7 +10,8 @@ from edgekit.workflows.tune import best_run, further_plans, tune
 from tests.support import cli
 from tests.support.models import write_color_pictures, write_recipe
 from tests.support.nets import Net
-from tests.support.sshd import HOST_PACKAGES, loopback_board, wait_until
+from tests.support.servers import until
+from tests.support.sshd import HOST_PACKAGES, loopback_board
 
 
 def run(fps, age_ms, **more):
@@ -76,7 +77,7 @@ def test_a_runtime_that_crashes_costs_its_own_row_and_the_service_comes_back(tmp
         options = board.options | {"inventory": inventory}
         release = deploy(recipe, **options)["boards"][0]["release"]
         found = tune(recipe, seconds=0.3, **options)
-        wait_until(lambda: status(**options)["boards"][0]["status"] == "running")
+        until(lambda: status(**options)["boards"][0]["status"] == "running")
         assert status(**options)["boards"][0]["release"] == release
     good, crashed = found["candidates"]
     assert good["chosen"] and good["fps"] == max(plan["fps"] for plan in good["plans"]) > 0

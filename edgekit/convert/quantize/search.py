@@ -16,7 +16,7 @@ from edgekit.runtime.progress import track
 # What a graph loses against the float one on the first N search pictures, from 0 to 1.
 Judge = Callable[[onnx.ModelProto, int], float]
 
-_MARGIN = 0.5  # of the allowed loss: what the search aims for, since it sees few pictures
+_MARGIN = 0.3  # of the allowed loss: what the search aims for, since it sees few pictures
 _FLOAT_FOR_MARGIN = 0.28  # of the multiply-adds: what it may spend on that margin
 _FLOAT_FOR_FLOOR = 0.75  # and on the floor itself; beyond it, int8 would be a false name
 _RANKING_MACS = 2e12  # the work that ranking may take
