@@ -2,22 +2,23 @@
 
 import onnx
 
+from edgekit.config.schema import Section
 from edgekit.convert.graph.clean import NEWEST_OPSET
 from edgekit.convert.graph.edit import opset_of
 from edgekit.convert.graph.opset import lower_opset
 from edgekit.convert.graph.pixels import fold_pixels
 from edgekit.convert.job import Converted, Job, QuantRules
+from edgekit.convert.targets.options import read_options
+from edgekit.runtime.backends.onnxruntime import int8_overflows
 from edgekit.runtime.errors import InputError
 
 MODEL_FILE = "model.onnx"
 # The newest opset that each release reads.
 _OPSETS = {(1, 6): 13, (1, 10): 15, (1, 12): 17, (1, 15): 19, (1, 19): 21, (1, 23): NEWEST_OPSET}
-_X86_DOT_PRODUCTS = {"avx512_vnni", "avx_vnni"}
 
 
 def quant_rules(job: Job) -> QuantRules:
-    # Without VNNI, x86 adds pairs of products in 16 bits, which full-range weights overflow.
-    saturates = job.profile.arch == "x86_64" and not _X86_DOT_PRODUCTS & {*job.profile.cpu.features}
+    saturates = int8_overflows(job.profile.arch, job.profile.cpu.features)
     # With signed activations onnxruntime does not fuse its int8 kernels on x86.
     return QuantRules(signed=False, symmetric=False, dynamic_matmul=True, reduce_range=saturates)
 
@@ -35,9 +36,9 @@ def _newest_opset(job: Job) -> int:
 
 def convert(job: Job) -> Converted:
     assert job.graph is not None
-    if job.options:
-        raise InputError(f"onnxruntime takes no options. Remove {', '.join(job.options)}.")
+    read_options(Section, job, "onnxruntime")
     model = lower_opset(job.graph, _newest_opset(job))
     model, feed = fold_pixels(model, job.source.task.input, job.source.feed)
     onnx.save(model, job.folder / MODEL_FILE)
-    return Converted(MODEL_FILE, feed, details={"opset": opset_of(model)})
+    reduced = job.source.precision != "int8" and quant_rules(job).reduce_range
+    return Converted(MODEL_FILE, feed, {"reduced_range": reduced}, {"opset": opset_of(model)})

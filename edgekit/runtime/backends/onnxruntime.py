@@ -1,7 +1,9 @@
 """ONNX Runtime on the CPU."""
 
 import os
-from typing import Any, Dict, Optional, Union
+import platform
+from functools import lru_cache
+from typing import Any, Dict, Iterable, Optional, Union
 
 import onnxruntime as ort
 
@@ -10,15 +12,34 @@ from edgekit.runtime.backends.threads import thread_count
 from edgekit.runtime.manifest import Manifest
 
 
+def int8_overflows(arch: Optional[str], features: Iterable[str]) -> bool:
+    """Without VNNI, x86 adds pairs of products in 16 bits, which full-range weights overflow."""
+    return arch == "x86_64" and not {"avx512_vnni", "avx_vnni"} & set(features)
+
+
+@lru_cache(maxsize=None)
+def _overflows_here() -> bool:
+    try:
+        with open("/proc/cpuinfo") as file:
+            features = next((line for line in file if line.startswith("flags")), "").split()
+    except OSError:
+        features = []
+    return int8_overflows(platform.machine(), features)
+
+
 class OnnxBackend(Backend):
-    def __init__(self, model: Union[str, bytes], threads: Optional[int] = None) -> None:
+    def __init__(
+        self, model: Union[str, bytes], threads: Optional[int] = None, reduced_range: bool = False
+    ) -> None:
+        """`reduced_range` says that int8 weights keep to 7 bits."""
         options = ort.SessionOptions()
         options.log_severity_level = 4  # errors arrive as exceptions
         options.intra_op_num_threads = thread_count(threads)
         # Idle pool threads otherwise spin through the time that decoding needs their cores.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        # On x86 without VNNI, full-range int8 weights overflow unless they get the slower kernel.
-        options.add_session_config_entry("session.x64quantprecision", "1")
+        if not reduced_range and _overflows_here():
+            # This picks an exact kernel at less than half the speed, on any x86.
+            options.add_session_config_entry("session.x64quantprecision", "1")
         self._threads = options.intra_op_num_threads
         self._session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         self._names = [output.name for output in self._session.get_outputs()]
@@ -35,4 +56,6 @@ class OnnxBackend(Backend):
 
 
 def open_backend(folder: str, manifest: Manifest, options: RunOptions) -> Backend:
-    return OnnxBackend(os.path.join(folder, manifest.model_file), options.threads)
+    return OnnxBackend(
+        os.path.join(folder, manifest.model_file), options.threads, **manifest.options
+    )
