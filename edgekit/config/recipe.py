@@ -145,6 +145,7 @@ class Recipe(Section):
     options: dict[TargetName, dict[str, Any]] = {}  # by target; each converter checks its own
     source: str | dict[str, str] | None = None
     sinks: list[dict[str, Any]] = []
+    metrics: dict[str, Any] | None = None  # `address` and `token`
     budget: Budget = Budget()
 
     _path: Path = PrivateAttr(Path("recipe.yaml"))

@@ -17,7 +17,7 @@ from edgekit.runtime.targets import TARGETS
 
 _ALWAYS = ("numpy", "onnx", "onnxruntime", "onnxslim", "opencv-python-headless", "opencv-python")
 _TORCH = ("torch", "torchvision", "timm", "transformers", "ultralytics")
-_NOT_IN_A_BUNDLE = {"source", "sinks", "budget", "target", "precision", "options"}
+_NOT_IN_A_BUNDLE = {"source", "sinks", "metrics", "budget", "target", "precision", "options"}
 
 
 def _content(path: Path, suffix: str = "") -> Any:
