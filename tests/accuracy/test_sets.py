@@ -32,6 +32,7 @@ def read(path, kind="classify", classes=CLASSES):
             "cp1252",
         ),
         ('label\tnote\timage\nblue\t"a, b"\t0.png\n Sea green \t\t1.png\nTotal: 2\n', "utf-8"),
+        ("0.png,2.000000e+00\n1.png,1e0", "utf-8"),
         ("images/0.png 2\nimages/1.png 1\nimages/1.png 1\n", "utf-8"),
     ],
 )
@@ -48,6 +49,7 @@ def test_tables_as_people_save_them(tmp_path, text, encoding):
     [
         ("0.png,red\n1.png,pink", "line 2: the model has no class pink"),
         ("0.png,1\n1.png,3", "line 2: the model has no class 3"),
+        ("no,image,label\n0,0.png,\n1,1.png,", "line 2: no class"),
         ("0.png,1\n1.png,", "line 2: no class"),
         ("0.png,1\ngone.png,1", "line 2: there is no picture gone.png"),
         ("0.png,1\n0.png,2", "line 2: 0.png was given another class"),
@@ -87,7 +89,10 @@ def test_yolo_and_coco_labels_give_the_same_boxes_under_the_model_s_ids(tmp_path
     document = {
         "images": [{"id": 7 + index, "file_name": f"{index}.png"} for index in range(2)],
         "categories": [{"id": i, "name": n} for i, n in ((0, "things"), (4, "red"), (9, "blue"))],
-        "annotations": [{"image_id": 7, "category_id": kind, "bbox": box} for kind, box in boxes],
+        "annotations": [
+            {"image_id": "7", "iscrowd": "0", "category_id": kind, "bbox": box}
+            for kind, box in boxes
+        ],
     }
     expected = np.array([[8, 12, 24, 20, 2, 0], [0, 0, 16, 32, 0, 0]])
     for path in (root, root / "images"):

@@ -15,7 +15,7 @@ from edgekit.convert.accuracy.compare import with_settings
 from edgekit.convert.job import QuantRules, Source
 from edgekit.convert.quantize.calibrate import Calibrated, calibrate, mixed_graph
 from edgekit.convert.quantize.emit import find_tables
-from edgekit.convert.quantize.mosaics import mosaics
+from edgekit.convert.quantize.pictures import mosaics, shrunk
 from edgekit.convert.quantize.search import Choice, Judge, rank_layers, search
 from edgekit.runtime.backends.onnxruntime import OnnxBackend
 from edgekit.runtime.errors import EdgekitError
@@ -42,7 +42,7 @@ def make_judge(source: Source, paths: Sequence[Path]) -> Judge:
     assert source.graph is not None
     task = with_settings(source.task, CANDIDATES)
     loss = score_loss if task.kind == "classify" else LOSSES[task.kind]
-    pictures: list[Picture] = list(paths)
+    pictures: list[Picture] = [shrunk(path, task.input) for path in paths]
     if task.kind == "detect":
         pictures[1::2] = mosaics(paths, task.input, len(paths) // 2)
 

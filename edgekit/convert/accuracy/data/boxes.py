@@ -96,11 +96,11 @@ def read_yolo(folder: Path, pictures: list[Path], classes: Classes) -> list[Samp
     return list(map(Sample, pictures, boxes))
 
 
-def _coco(path: Path) -> tuple[dict[str, Any], dict[Any, Path]]:
+def _coco(path: Path) -> tuple[dict[str, Any], dict[str, Path]]:
     """The document, and the picture for each of its image ids."""
     try:
         document = json.loads(read_text(path, MAX_TEXT_BYTES))
-        names = {image["id"]: str(image["file_name"]) for image in document["images"]}
+        names = {str(image["id"]): str(image["file_name"]) for image in document["images"]}
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(
             f"{path} is not COCO JSON ({error!r}). It needs images, annotations and categories."
@@ -136,10 +136,10 @@ def read_coco(path: Path, classes: Classes) -> list[Sample]:
     document, pictures = _coco(path)
     rows = defaultdict(list)
     try:
-        used = {entry["category_id"] for entry in document["annotations"]}
+        used = {int(entry["category_id"]) for entry in document["annotations"]}
         names = {
-            category["id"]: str(category.get("name", category["id"]))
-            for category in sorted(document["categories"], key=lambda category: category["id"])
+            int(category["id"]): str(category.get("name", category["id"]))
+            for category in sorted(document["categories"], key=lambda category: int(category["id"]))
         }
         # Some tools add a heading category that no box has.
         if classes.labels and all(classes.named(names[key]) for key in used):
@@ -148,9 +148,11 @@ def read_coco(path: Path, classes: Classes) -> list[Sample]:
         to_model = dict(zip(names, ids or range(classes.first, 1 << 30), strict=False))
         for entry in document["annotations"]:
             x, y, width, height = map(float, entry["bbox"])
-            kind, crowd = to_model[entry["category_id"]], bool(entry.get("iscrowd"))
-            rows[entry["image_id"]].append([x, y, x + width, y + height, kind, crowd])
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+            if not (np.isfinite([x, y, width, height]).all() and min(width, height) >= 0):
+                raise ValueError(f"bbox {entry['bbox']}")
+            kind, crowd = to_model[int(entry["category_id"])], int(entry.get("iscrowd") or 0)
+            rows[str(entry["image_id"])].append([x, y, x + width, y + height, kind, crowd])
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
         raise InputError(
             f"{path} has a faulty annotation or category ({error!r}). Each annotation needs "
             "image_id, a bbox of four numbers, and a category_id that `categories` lists."

@@ -1,6 +1,7 @@
 """A picture with what is truly in it, and the way from a set's class names to the model's ids."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,7 +29,7 @@ class Sample(NamedTuple):
 
 def plain(name: str) -> str:
     """A name without what differs between a folder, a spreadsheet and a label list."""
-    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", name)).strip().casefold()
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,11 @@ class Classes:
         return self._ids.get(plain(name), frozenset())
 
     def numbered(self, text: str) -> frozenset[int]:
-        """A spreadsheet may have turned 2 into 2.0 or 2,00."""
-        match = re.fullmatch(r"\+?(\d{1,9})(?:[.,]0{0,2})?", text.strip())
-        fits = match and (self.count is None or int(match[1]) < self.count)
-        return frozenset([int(match[1])] if match and fits else [])
+        """A spreadsheet may have turned 2 into 2.0 or 2,00, and NumPy into 2.0e+00."""
+        match = re.fullmatch(r"\+?\d{1,9}([.,]0{0,2}|(\.\d+)?[eE]\+?0?\d)?", text.strip())
+        number = float(match[0].replace(",", ".")) if match else -1.0
+        fits = number.is_integer() and 0 <= number < (self.count or np.inf)
+        return frozenset([int(number)] if fits else [])
 
     def hint(self) -> str:
         ids = f"an id from 0 to {self.count - 1}" if self.count else "a class id"

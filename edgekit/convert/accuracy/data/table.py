@@ -4,6 +4,7 @@ import csv
 import io
 import logging
 import os
+import unicodedata
 from collections import Counter, defaultdict
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -21,6 +22,10 @@ _LABEL_HEADS = ("label", "class", "category", "target", "truth", "ground truth")
 log = logging.getLogger(__name__)
 
 
+def _spelling(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
 class Finder:
     """Finds the pictures that a file names, though it may have been written on another machine."""
 
@@ -31,8 +36,8 @@ class Finder:
     def _by_name(self) -> dict[str, list[Path]]:
         found = defaultdict(list)
         for path in map(Path, list_images(self._folders[-1])):
-            found[path.name.casefold()].append(path)
-            found[path.stem.casefold()].append(path)
+            found[_spelling(path.name)].append(path)
+            found[_spelling(path.stem)].append(path)
         return found
 
     def __call__(self, name: str) -> Path | None:
@@ -41,11 +46,13 @@ class Finder:
         for folder in self._folders if name.lower().endswith(SUFFIXES) else ():
             if os.path.isfile(folder / name) or os.path.isfile(folder / name.replace("\\", "/")):
                 return beside(folder, name)
-        parts = PurePosixPath(name.replace("\\", "/").casefold()).parts
+        parts = PurePosixPath(_spelling(name.replace("\\", "/"))).parts
         matches = self._by_name.get(parts[-1], []) if parts else []
         for depth in range(2, len(parts) + 1):
             if len(matches) > 1:
-                matches = [m for m in matches if m.parts[-depth].casefold() == parts[-depth]]
+                matches = [
+                    m for m in matches if _spelling("".join(m.parts[-depth:][:1])) == parts[-depth]
+                ]
         return matches[0] if len(matches) == 1 else None
 
 
@@ -119,9 +126,11 @@ def table_pictures(path: Path) -> list[Path]:
 def _label_columns(header: _Row | None, pictures: int, rows: list[_Row]) -> list[int]:
     width = max(len(row.cells) for row in rows)
     filled = [c for c in range(width) if c != pictures and any(row.at(c) for row in rows)]
-    heads = {column: plain(header.at(column)) if header else "" for column in filled}
-    exact = [column for column in filled if heads[column] in _LABEL_HEADS]
-    near = [column for column in filled if heads[column].startswith(_LABEL_HEADS)]
+    heads = {
+        c: plain(head) for c, head in enumerate(header.cells if header else ()) if c != pictures
+    }
+    exact = [column for column, head in heads.items() if head in _LABEL_HEADS]
+    near = [column for column, head in heads.items() if head.startswith(_LABEL_HEADS)]
     return exact + [column for column in near if column not in exact] or filled
 
 
@@ -130,6 +139,7 @@ def read_table(path: Path, classes: Classes) -> list[Sample]:
     rows = [row for _, row in entries]
     columns = _label_columns(header, pictures, rows)
     if not columns:
+        log.warning("%s has no column of classes, so its pictures count as unlabelled.", path)
         return [Sample(picture) for picture in dict.fromkeys(p for p, _ in entries)]
     # A column holds names or ids throughout, which settles labels that are themselves numbers.
     readings = [
