@@ -6,6 +6,7 @@ from edgekit.config.schema import Section
 from edgekit.convert.graph.clean import NEWEST_OPSET
 from edgekit.convert.graph.edit import opset_of
 from edgekit.convert.graph.opset import lower_opset
+from edgekit.convert.graph.pairs import pair_pixels
 from edgekit.convert.graph.pixels import fold_pixels
 from edgekit.convert.job import Converted, Job, QuantRules
 from edgekit.convert.targets.options import read_options
@@ -39,6 +40,7 @@ def convert(job: Job) -> Converted:
     read_options(Section, job, "onnxruntime")
     model = lower_opset(job.graph, _newest_opset(job))
     model, feed = fold_pixels(model, job.source.task.input, job.source.feed)
+    pair_pixels(model.graph)
     onnx.save(model, job.folder / MODEL_FILE)
     reduced = job.source.precision != "int8" and quant_rules(job).reduce_range
     return Converted(MODEL_FILE, feed, {"reduced_range": reduced}, {"opset": opset_of(model)})
