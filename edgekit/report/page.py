@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import jinja2
+from markupsafe import Markup
 
 import edgekit
 from edgekit.report import charts
@@ -59,6 +60,15 @@ def _curves(run: Run) -> dict[str, charts.Curve | None]:
     }
 
 
+def _prose(text: str) -> Markup:
+    """A message's `commands` are set as code. All of it is escaped."""
+    pieces = text.split("`")
+    if len(pieces) % 2 == 0:
+        return Markup.escape(text)
+    code = Markup("<code>{}</code>")
+    return Markup().join(code.format(p) if index % 2 else p for index, p in enumerate(pieces))
+
+
 def html(contents: Contents) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("edgekit.report"),
@@ -67,7 +77,7 @@ def html(contents: Contents) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(cell=cell, percent=lambda value: cell(percent(value)))
+    environment.filters.update(cell=cell, prose=_prose, percent=lambda value: cell(percent(value)))
     measured = [run for run in contents.runs if run.status != "failed"]
     valid = [run for run in measured if run.valid]
     return environment.get_template("report.html").render(

@@ -28,6 +28,7 @@ class Accuracy(Record):
     value: float | None = None
     retained: float | None = None
     samples: int | None = None
+    summary: str = ""  # a sentence that says on what data, and how far to trust it
 
 
 class Percentiles(Record):
@@ -59,6 +60,28 @@ class Sensors(Record):
 
 class Sample(Record):
     jpeg: Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]*$")] = ""  # base64, answers drawn
+
+
+class Runtime(Record):
+    runtime: str = ""
+    version: str = ""
+    device: str = ""
+
+
+class Plan(Record):
+    workers: int | None = None
+    threads: int | None = None
+
+
+class Scenario(Record):
+    valid: bool = False
+    p90_ms: float | None = None
+    samples_per_s: float | None = None
+
+
+class Mlperf(Record):
+    single_stream: Scenario = Scenario()
+    offline: Scenario = Scenario()
 
 
 class Measured(Record):
@@ -107,6 +130,9 @@ class Run(Measured):
     error: str = ""
     sensors: Sensors = Sensors()
     sample: Sample = Sample()
+    runtime: Runtime = Runtime()
+    plan: Plan = Plan()
+    mlperf: Mlperf | None = None
 
     @property
     def status(self) -> str:

@@ -74,13 +74,15 @@ def test_aarch64_wheels_read_the_camera(vm, deployed):
         result = sees(vm, color)
         assert (result["release"], result["width"], result["height"]) == (deployed, 320, 180)
     (board,) = status(**vm.options())["boards"]
-    assert board["cameras"][0]["mode"]["format"] == "YUYV"  # vivid has no MJPG to grant
+    mode = board["cameras"][0]["mode"]
+    assert mode["asked"]["format"] == "MJPG" != mode["format"]  # vivid has no MJPG to grant
     assert "aarch64-linux-gnu.so" in vm.sh(f"grep onnxruntime /proc/{board['pid']}/maps")
 
 
 def test_it_serves_again_after_a_power_cut_during_a_deploy(vm, deployed):
-    command = [sys.executable, "-m", "edgekit", "deploy", recipe(vm.folder, 1, CAMERA), *vm.flags()]
-    with subprocess.Popen([*command, "--trial-seconds=60", f"--timeout={PATIENCE_S}"]) as host:
+    second = recipe(vm.folder, 1, f"{CAMERA},format=YUYV")  # what most USB cameras give
+    command = [sys.executable, "-m", "edgekit", "deploy", second, *vm.flags()]
+    with subprocess.Popen([*command, "--trial-seconds=20", f"--timeout={PATIENCE_S}"]) as host:
         try:
             trial = wait_until(lambda: host.poll() or state(vm)["trial"], "a trial", PATIENCE_S)
             vm.cut_power()
@@ -92,5 +94,6 @@ def test_it_serves_again_after_a_power_cut_during_a_deploy(vm, deployed):
     # The trial has an attempt left, and what it needs was on the disk before it began.
     assert (settled["good"], settled["previous"]) == (trial["release"], deployed), settled
     assert sees(vm, "red")["release"] == trial["release"]
-    assert status(**vm.options())["boards"][0]["drift"] == []
+    (board,) = status(**vm.options())["boards"]
+    assert (board["status"], board["cameras"][0]["mode"]["format"]) == ("running", "YUYV")
     assert "/var/edgekit.swap" in vm.sh("cat /proc/swaps")

@@ -1,14 +1,18 @@
 """The page, in a real Chromium."""
 
+import onnxruntime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edgekit.report.charts import axis
 from edgekit.report.results import save_result
+from edgekit.report.tables import cell
+from edgekit.workflows.bench import bench
 from edgekit.workflows.report import report
 from tests.report.examples import run, sample, tune
 from tests.support.browser import chromium
+from tests.support.models import write_color_pictures, write_recipe
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +76,7 @@ def test_bad_news_is_shown_and_takes_no_credit(show):
 
 
 def test_names_stay_text(show):
-    name = '"></title></svg><marquee>{{ 7 }}</marquee> é猫'
+    name = '"></title></svg><marquee>{{ 7 }}</marquee> `<marquee>` é猫'
     save_result("tune", tune(name))
     save_result("deploy", {"boards": [{"name": name, "status": name, "reason": name}]})
     page = show(run(name, model=name, target=name, stages_ms={name: 1}, bottleneck=name))
@@ -88,6 +92,26 @@ def test_a_fleet_fits_a_phone(show):
     assert not page.is_visible("#run-9 img")
     page.click("#run-9 summary")
     assert page.is_visible("#run-9 img")
+
+
+def test_a_real_bench_reaches_the_page(show, tmp_path):
+    frames = write_color_pictures(tmp_path / "frames", each=1) / "red"
+    recipe = write_recipe(tmp_path / "recipe", name="colours", source=str(frames))
+    (measured,) = bench(recipe, device="local", seconds=0.5)["boards"]
+    page = show()
+    card = page.inner_text("#run-1")
+    assert page.inner_text("h1") == "colours"
+    assert f"{cell(measured['fps'])} fps" in card and onnxruntime.__version__ in card
+    assert measured["bottleneck"].replace("`", "") in card
+    assert page.locator("#run-1 img").evaluate("image => image.naturalWidth") == 96
+    assert page.locator("#stages rect").count() == len(measured["stages_ms"])
+    assert page.locator("#accuracy .dot, #builds .ok, #run-1 .age polyline").count() == 3
+
+
+def test_mlperf_figures_are_called_unofficial(show):
+    scenarios = {"single_stream": {"p90_ms": 12.5, "valid": True}, "offline": {"samples_per_s": 90}}
+    card = show(run(mlperf=scenarios)).inner_text("#run-1")
+    assert "unofficial MLPerf\n12.5 ms\n" in card and "90.0 a second, invalid" in card
 
 
 def test_builds_alone_and_bare_runs(show):
