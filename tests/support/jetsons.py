@@ -14,6 +14,7 @@ from filelock import FileLock
 from edgekit.config.profile import read_profile
 from tests.support import ROOT
 from tests.support.pythons import CACHE, packages_for
+from tests.support.sshd import loopback_board
 
 DOUBLES = ROOT / "tests" / "doubles" / "nvidia"
 ON_BOARD = ("-m", "tests.support.on_board")
@@ -46,6 +47,7 @@ class Jetson(NamedTuple):
         profile = read_profile(self.profile_name)
         return {
             "LD_LIBRARY_PATH": str(_cuda_double()),
+            "OPENBLAS_NUM_THREADS": "1",
             "DOUBLE_TENSORRT": self.tensorrt,
             "DOUBLE_CUDA": str(self.cuda),
             "DOUBLE_GPU": self.gpu,
@@ -59,6 +61,12 @@ class Jetson(NamedTuple):
         version = read_profile(self.profile_name).python
         return packages_for(version, *PACKAGES[version])
 
+    def board(self, folder, name="board", python=None, path=()):
+        """A loopback board that reports itself as this Jetson: by default, on its own Python."""
+        python, packages = (python, None) if python else self.python()
+        path = [DOUBLES, *path, *filter(None, [packages])]
+        return loopback_board(folder, name, str(python), path, self.env(), [self.compatible])
+
     def run(self, *arguments, python=sys.executable, path=(), env=None):
         paths = os.pathsep.join(map(str, [DOUBLES, *path, ROOT]))
         env = os.environ | self.env() | {"PYTHONPATH": paths} | (env or {})
@@ -68,7 +76,10 @@ class Jetson(NamedTuple):
 
     def stage(self, bundle, cache, *pictures, **options):
         """Prepare and check a bundle, and run it on some pictures."""
-        done = self.run(*ON_BOARD, bundle, cache, *pictures, **options)
+        return self.found(self.run(*ON_BOARD, bundle, cache, *pictures, **options))
+
+    @staticmethod
+    def found(done):
         assert done.returncode == 0, done.stderr
         found = json.loads(done.stdout.splitlines()[-1])
         found["outputs"] = [

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import platform
 import re
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import pytest
 from edgekit.convert.targets.tensorrt.limits import known_ops, newest_opset
 from edgekit.runtime.backends.nvidia.cuda import CONSTANTS, SIGNATURES
 from tests.support.jetsons import JETSONS
+from tests.support.pythons import packages_for
 
 SURFACE = """
 import enum, inspect, json, tensorrt
@@ -63,6 +65,50 @@ def test_the_lists_of_ops_are_the_parsers(shared, release):
     assert newest_opset(number) == opset == real["max_opset"]
     assert known_ops(number) <= set(real["supported"])
     assert set(real["unsupported"]) <= set(lacks) and not set(lacks) & set(real["supported"])
+
+
+REAL_BINDINGS = """
+import sys, tensorrt_bindings as trt
+sys.modules["tensorrt"] = trt
+from edgekit.runtime.backends.nvidia import builder, engine, library
+trt.ILogger.log(library.LOGGER, trt.ILogger.Severity.ERROR, "through C++")
+assert "through C++" in str(library.failure("do it"))
+assert len({int(getattr(trt.DataType, name)) for name in engine._DTYPES if name != "INT64"}) == 6
+assert tuple(trt.Dims([1, 3])) == (1, 3) and trt.LayerType.CONSTANT is not None
+print(*dir(trt.ILayer))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="NVIDIA's wheels are for x86-64")
+@pytest.mark.parametrize(
+    ("release", "package"),
+    [
+        ("8.6", "tensorrt-bindings"),
+        ("10.3", "tensorrt-cu12-bindings"),
+        ("11", "tensorrt-cu12-bindings"),
+    ],
+)
+def test_the_backend_loads_on_nvidias_own_bindings(tmp_path, release, package):
+    """They import without a driver, over libraries that hold nothing but the right names."""
+    jetson = JETSONS[release]
+    python, packages = packages_for("3.10", f"{package}=={jetson.tensorrt}", "numpy")
+    module = next(packages.glob("tensorrt_bindings/tensorrt*.so"))
+    symbols = subprocess.check_output(["nm", "-D", "-u", module], text=True).split()
+    wanted = [
+        name
+        for name in symbols
+        if re.search(r"(?i)infer|nv|plugin|parser|getLogger", name) and "@" not in name
+    ]
+    (tmp_path / "names.c").write_text("".join(f"long {name}() {{ return 0; }}" for name in wanted))
+    needed = subprocess.check_output(["readelf", "-d", module], text=True)
+    for name in re.findall(r"\[(lib(?:nv|cu).*)\]", needed):
+        subprocess.run(["cc", "-shared", "-fPIC", "names.c", "-o", name], cwd=tmp_path, check=True)
+    done = jetson.run(
+        "-c", REAL_BINDINGS, python=python, path=[packages], env={"LD_LIBRARY_PATH": str(tmp_path)}
+    )
+    assert done.returncode == 0, done.stderr
+    assert set(surface(jetson)[1]["ILayer"]) <= set(done.stdout.split())
 
 
 @pytest.fixture(scope="module")

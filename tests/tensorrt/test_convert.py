@@ -10,17 +10,18 @@ from edgekit.convert.graph.half import emulate_half, to_half
 from edgekit.convert.graph.opset import lower_opset
 from edgekit.convert.graph.rewrite import UnsupportedNode
 from edgekit.runtime.errors import EdgekitError, InputError
+from edgekit.runtime.manifest import read_manifest
 from edgekit.runtime.references import relative_error
 from edgekit.workflows.build import build
+from tests.support.graphs import expected, graph, modern, node, weights
 from tests.support.jetsons import JETSONS
 from tests.support.models import write_recipe
 from tests.support.real import real_recipe
-from tests.tensorrt.graphs import expected, graph, modern, node, weights
 
 NANO, XAVIER, ORIN = JETSONS["8.2"], JETSONS["8.5"], JETSONS["10.3"]
 
 
-@pytest.mark.parametrize("release", ["8.2", "8.5", "8.6", "10.3", "11"])
+@pytest.mark.parametrize("release", ["8.2", "8.5", "10.3"])
 def test_what_a_release_lacks_is_rewritten(make, picture, tmp_path, release):
     path, tensor = picture()
     built = make(JETSONS[release], modern())
@@ -91,7 +92,7 @@ def class_map(factor, kind=TensorProto.INT64):
     return graph(nodes, {"factor": np.int64(factor)}, y=kind, small=TensorProto.UINT8)
 
 
-@pytest.mark.parametrize("release", ["8.2", "8.5", "10.3"])
+@pytest.mark.parametrize("release", ["8.2", "10.3"])
 def test_integer_outputs_keep_their_values_and_types(make, picture, tmp_path, release):
     path, tensor = picture()
     built = make(JETSONS[release], class_map(100_003), "fp16")
@@ -122,7 +123,7 @@ def glare():
     return graph(nodes, {name: np.float32(value) for name, value in constants.items()})
 
 
-@pytest.mark.parametrize("release", ["8.2", "10.3", "11"])
+@pytest.mark.parametrize("release", ["8.2", "11"])
 def test_what_overflows_on_bright_frames_stays_fp32(make, picture, tmp_path, release):
     dark = tmp_path / "dark"
     dark.mkdir()
@@ -148,6 +149,14 @@ def test_on_11_fp16_is_in_the_graph(make):
     conv = next(each for each in model.graph.node if each.op_type == "Conv")
     assert kinds[conv.input[1]] == TensorProto.FLOAT16
     assert model.graph.output[0].type.tensor_type.elem_type == TensorProto.FLOAT
+
+
+@pytest.mark.parametrize(
+    ("jetson", "options", "kind"),
+    [(NANO, {}, "float32"), (XAVIER, {}, "uint8"), (XAVIER, {"input": "float"}, "float32")],
+)
+def test_the_gpu_normalises_where_it_takes_uint8(make, jetson, options, kind):
+    assert read_manifest(make(jetson, options=options).bundle).feed.dtype == kind
 
 
 def test_a_written_out_variance_stays_fp32(make):

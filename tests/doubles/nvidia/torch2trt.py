@@ -17,6 +17,7 @@ _CONVERTED = """
     clamp_min conv2d conv_transpose2d cos div exp floor interpolate layer_norm leaky_relu linear log
     matmul max_pool2d mean mul neg pad permute pow reciprocal relu reshape sigmoid sin softmax
     softplus softsign sqrt sub sum tanh"""
+_CONVERTED += " _pad"  # the name of functional.pad in torch 1.10
 _LOOKS = "__get__ dim size"
 
 torch.cuda.is_available = lambda: True

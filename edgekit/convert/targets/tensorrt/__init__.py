@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 class Options(Section):
     dla_core: Annotated[int, Field(ge=0, strict=True)] | None = None
     workspace_mb: Count | None = None
+    input: Literal["pixels", "float"] = "pixels"
     buffers: Literal["pinned", "mapped"] = "pinned"
 
 
@@ -119,7 +120,8 @@ def convert(job: Job) -> Converted:
         model, feed = edges.plain_edges(job.graph, job.source.feed)
         model = _legal(model, release)
         wide = probing.wide_integers(model) if release < (10,) else {}
-        if release >= (8, 5) and settings.dla_core is None:  # neither 8.2 nor the DLA has uint8
+        has_uint8 = release >= (8, 5) and settings.dla_core is None
+        if has_uint8 and settings.input == "pixels":
             model, feed = edges.take_pixels(model, job.source.task.input, feed)
         peaks = tensor_peaks(model, probing.hard_inputs(job, feed)) if fp16 or wide else {}
         probing.require_32_bits(model, wide, peaks)

@@ -1,0 +1,90 @@
+"""The two places where the contract is held: this machine, and a board over SSH."""
+
+import importlib.util
+import os
+
+import pytest
+
+from edgekit.config.profile import read_profile
+from edgekit.fleet.link import Link
+from edgekit.fleet.survey import missing_parts, survey
+from edgekit.runtime.backends.base import RunOptions
+from edgekit.runtime.errors import EdgekitError
+from edgekit.runtime.model import open_model
+from edgekit.runtime.references import check_references
+from edgekit.workflows.boards import board_profile, find_boards
+from edgekit.workflows.build import build
+from edgekit.workflows.staging import release_settings, staged
+from tests.support.jetsons import JETSONS, ON_BOARD
+from tests.support.models import write_color_pictures
+
+_ON_GPU = ("tensorrt", "torch2trt")
+
+
+class Here:
+    """Real runtimes in this process, and a Xavier's doubles in a child."""
+
+    jetson = JETSONS["8.5"]
+
+    def __init__(self, cache):
+        self.cache = cache
+
+    def build(self, recipe, target, precision):
+        if target == "armnn" and not importlib.util.find_spec("pyarmnn"):
+            pytest.skip("needs Arm NN; its own tests run it under emulation")
+        profile = self.jetson.profile() if target in _ON_GPU else read_profile("generic")
+        return build(recipe, profile=profile, target=target, precision=precision)
+
+    def stage(self, built):
+        if built.target not in _ON_GPU:
+            with open_model(built.bundle, RunOptions(threads=1)) as model:
+                return check_references(built.bundle, model), model.backend.describe()
+        done = self.jetson.run(*ON_BOARD, built.bundle, self.cache)
+        if done.returncode:
+            raise EdgekitError(done.stderr)
+        found = self.jetson.found(done)
+        return found["references"], found["ran"]
+
+
+class OnBoard:
+    """Nothing goes live, and the board's own service keeps running."""
+
+    def __init__(self):
+        self.options = {
+            key: os.environ.get(f"EDGEKIT_TEST_{key.upper()}") or None
+            for key in ("device", "inventory", "ssh_config")
+        }
+        if not self.options["device"]:
+            pytest.fail("Name a board: make test-hardware DEVICE=NAME", pytrace=False)
+        self.board, *others = find_boards(**self.options)
+        assert not others, "DEVICE must be one board, not a group"
+        with Link(self.board) as link:
+            self.found = survey(link)
+
+    def build(self, recipe, target, precision):
+        profile = self.found.profile
+        if target not in profile.targets or missing_parts(self.found, target):
+            pytest.skip(f"{self.board.name} has no {target}")
+        if target in _ON_GPU and profile.gpu and not getattr(profile.gpu, precision, True):
+            pytest.skip(f"the GPU of {self.board.name} has no {precision}")
+        profile = board_profile(self.board, [target])
+        return build(recipe, profile=profile, target=target, precision=precision)
+
+    def stage(self, built):
+        with staged(self.board, built.bundle, release_settings(None, self.board)) as stage:
+            return stage.checked["references"], stage.checked["runtime"]
+
+
+@pytest.fixture(scope="session")
+def board():
+    return OnBoard()
+
+
+@pytest.fixture(params=["here", pytest.param("board", marks=pytest.mark.hardware)])
+def place(request, tmp_path):
+    return Here(tmp_path) if request.param == "here" else request.getfixturevalue("board")
+
+
+@pytest.fixture(scope="session")
+def colors(tmp_path_factory):
+    return write_color_pictures(tmp_path_factory.mktemp("colors") / "pictures")
