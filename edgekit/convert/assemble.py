@@ -95,7 +95,7 @@ def _make(recipe: Recipe, job: Job, target: str, split: Split, classes: Classes)
     converter = importlib.import_module(TARGETS[target].converter)
     quantized, details = None, dict[str, Any]()
     if job.precision == "int8" and source.precision != "int8":
-        counts = {"calibration_images": len(split.calibration), "search_images": 0}
+        counts: dict[str, Any] = {"calibration_images": len(split.calibration), "search_images": 0}
         if rules := converter.quant_rules(job):
             log.info("Quantizing on %d pictures", len(split.calibration))
             allowed = 1 - floor_for(_METRICS[source.task.kind], recipe.accuracy)
