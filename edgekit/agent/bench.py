@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from typing import Any, Callable, Dict, Tuple
+from typing import Any, Dict, Tuple
 
 import numpy as np
 
@@ -27,16 +27,15 @@ _SAMPLE_WIDTH = 640
 log = logging.getLogger(__name__)
 
 
-def _wait(done: Callable[[], bool], check: Callable[[], None], step_s: float = 0.02) -> None:
-    while not done():
-        check()
-        time.sleep(step_s)
-
-
 def _counts(intake: Intake, pipeline: Pipeline, timings: Timings) -> np.ndarray:
     dropped = sum(camera.dropped for camera in intake.cameras)
     lost = sum(camera.reopens + (camera.state != "streaming") for camera in intake.cameras)
     return np.array([timings.frames, dropped, pipeline.bad_frames, pipeline.faults, lost])
+
+
+def _any_outcome(counts: np.ndarray) -> bool:
+    frames, _, bad_frames, _, lost = counts
+    return bool(frames or bad_frames or lost)
 
 
 def _sample(result: Result) -> Dict[str, Any]:
@@ -50,29 +49,34 @@ def _sample(result: Result) -> Dict[str, Any]:
     return dict(answer, jpeg=jpeg, width=result.width, height=result.height)
 
 
-def _observe(
-    intake: Intake, pipeline: Pipeline, timings: Timings, seconds: float
-) -> Tuple[Dict[str, Any], Result]:
-    def check() -> None:
-        intake.check()
+def _settle(intake: Intake, pipeline: Pipeline, timings: Timings, seconds: float) -> None:
+    """Wait for every camera and the first result, and then let real frames run for a while."""
+    while not (intake.has_frames() and timings.frames):
+        intake.demand()
         pipeline.check()
         if pipeline.bad_frames > _MOST_BAD_FRAMES and not timings.frames:
             raise EdgekitError(f"No frame can be used: {pipeline.last_error}. Check the source.")
+        time.sleep(0.02)
+    time.sleep(min(_SETTLE_S, seconds / 5))
 
-    intake.wait_for_frames(check)
-    settled = time.monotonic() + min(_SETTLE_S, seconds / 5)
-    _wait(lambda: timings.frames > 0 and time.monotonic() > settled, check)
+
+def _observe(
+    intake: Intake, pipeline: Pipeline, timings: Timings, seconds: float
+) -> Tuple[Dict[str, Any], Result]:
     with Sampler() as sampler:
         before, start = _counts(intake, pipeline, timings), time.monotonic()
-        said = start
-        while time.monotonic() < start + seconds:
-            check()
-            time.sleep(max(0, min(0.25, start + seconds - time.monotonic())))
-            if time.monotonic() - said > 10:
-                said = time.monotonic()
-                log.info("  %.0f of %g s", said - start, seconds)
+        said = now = start
         # A run that is shorter than a frame is stretched, unless the camera is gone.
-        _wait(lambda: (_counts(intake, pipeline, timings) > before)[[0, 2, 4]].any(), check)
+        while now < start + seconds or not _any_outcome(
+            _counts(intake, pipeline, timings) - before
+        ):
+            time.sleep(min(0.25, max(0.01, start + seconds - now)))
+            intake.check()
+            pipeline.check()
+            now = time.monotonic()
+            if now - said > 10:
+                said = now
+                log.info("  %.0f of %g s", now - start, seconds)
         end, counts = time.monotonic(), _counts(intake, pipeline, timings) - before
     frames, dropped, bad_frames, faults, lost = counts.tolist()
     rows, cameras = timings.rows(start, end), [camera.status() for camera in intake.cameras]
@@ -100,10 +104,11 @@ def _observe(
 
 
 def run(request: Dict[str, Any], context: Any) -> Dict[str, Any]:
-    """`request` may have `seconds`, `unpaced`, `plan` and `mlperf`."""
+    """`request` may have `seconds`, `unpaced`, `mlperf`, and its own `plan` and `sources`."""
     bundle, cache = str(context.bundle), str(context.cache)
     manifest, seconds = read_manifest(bundle), float(request.get("seconds") or 10)
-    sources, unpaced = context.settings.get("sources"), bool(request.get("unpaced"))
+    sources = request.get("sources") or context.settings.get("sources")
+    unpaced = bool(request.get("unpaced"))
     if not sources:
         if not manifest.references:
             raise EdgekitError("The board has no camera. Give --source a video or an image folder.")
@@ -119,12 +124,12 @@ def run(request: Dict[str, Any], context: Any) -> Dict[str, Any]:
     models = open_workers(bundle, plan, cache)
     try:
         loaded = time.monotonic()
-        warm_up(models, plan, picture)
-        warmed = time.monotonic()
-        log.info("Measuring for %g s: %d at a time, threads for each: %d", seconds, *plan[:2])
+        warmup_s = warm_up(models, plan, picture)
+        log.info("Measuring for %g s (workers %d, threads %d)", seconds, *plan[:2])
         timings = Timings(keep=_MOST_ROWS)
         intake.start()
-        with Pipeline(models, plan.cores, intake, timings.add) as pipeline:
+        with Pipeline(models, plan.cores, intake, timings.add, warmup_s) as pipeline:
+            _settle(intake, pipeline, timings, seconds)
             result, last = _observe(intake, pipeline, timings, seconds)
         runtime = models[0].backend.describe()
     finally:
@@ -144,7 +149,7 @@ def run(request: Dict[str, Any], context: Any) -> Dict[str, Any]:
         recorded=all(camera.recorded for camera in intake.cameras),
         unpaced=not intake.live,
         load_ms=round(1000 * (loaded - began), 1),
-        warmup_ms=round(1000 * (warmed - loaded), 1),
+        warmup_ms=round(1000 * warmup_s, 1),
         peak_rss_mb=peak_rss_mb(),
     )
     result.update(

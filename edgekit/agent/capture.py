@@ -20,8 +20,9 @@ def _opened(sources: Dict[str, str], unpaced: bool) -> Iterator[Intake]:
     intake = Intake(sources, unpaced)
     intake.start()
     try:
-        if intake.live:
-            intake.wait_for_frames(intake.check)
+        while intake.live and not intake.has_frames():
+            intake.demand()
+            time.sleep(0.02)
         if not all(camera.recorded for camera in intake.cameras):
             time.sleep(_EXPOSURE_S)
         yield intake

@@ -91,7 +91,9 @@ def _scenario(
     with tempfile.TemporaryDirectory(dir=cache) as folder:
         arguments = (loadgen, queries, len(pictures), settings, folder)
         test = threading.Thread(target=_start_test, args=arguments, daemon=True)
-        with Pipeline(models, plan.cores, queries, queries.answer) as pipeline:
+        with Pipeline(
+            models, plan.cores, queries, queries.answer, trial.frame_ms / 1000
+        ) as pipeline:
             test.start()
             while test.is_alive():
                 pipeline.check()

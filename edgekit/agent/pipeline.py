@@ -19,6 +19,7 @@ from edgekit.runtime.model import Model
 
 STAGES = ("read", "decode", "preprocess", "inference", "postprocess")
 _MAX_FAULTS_IN_A_ROW = 5
+_STUCK_S = 30
 
 log = logging.getLogger(__name__)
 
@@ -40,14 +41,16 @@ class Pipeline:
         cores: Sequence[int],
         intake: Any,
         deliver: Callable[[Result], object],
+        warmup_s: float = 0.0,
     ) -> None:
+        """`warmup_s` tells how slow the model is, and so when a frame counts as stuck."""
         self._intake, self._deliver, self._cores = intake, deliver, cores
         self._taking = threading.Lock()
         self._order = threading.Condition(threading.Lock())
         self._tickets = self._delivered = self._faults_in_a_row = 0
         self._early: Dict[int, Optional[Result]] = {}
         self._busy_since: List[Optional[float]] = [None] * len(models)
-        self._stuck_s = float(os.environ.get("EDGEKIT_STUCK_S", 30))
+        self._stuck_s = float(os.environ.get("EDGEKIT_STUCK_S") or max(_STUCK_S, 10 * warmup_s))
         self._stopped = False
         self._failure: Optional[str] = None
         self.bad_frames = self.faults = 0  # pictures that did not decode; errors of the model
@@ -88,7 +91,7 @@ class Pipeline:
         """Raise if the model keeps failing, or has not come back from a frame."""
         now = time.monotonic()
         if any(since and now - since > self._stuck_s for since in self._busy_since):
-            self._failure = f"The model has been stuck in one frame for {self._stuck_s:g} s."
+            self._failure = f"The model has been stuck in one frame for {self._stuck_s:.0f} s."
             self._stuck_s = 0
         if self._failure:
             raise EdgekitError(self._failure)

@@ -82,9 +82,9 @@ class _Repeat:
 
 
 def try_plan(models: Sequence[Model], plan: Plan, pictures: Sequence[Picture]) -> Trial:
-    warm_up(models, plan, pictures[0])
+    warmup_s = warm_up(models, plan, pictures[0])
     timings, began = Timings(), time.monotonic()
-    with Pipeline(models, plan.cores, _Repeat(pictures), timings.add) as pipeline:
+    with Pipeline(models, plan.cores, _Repeat(pictures), timings.add, warmup_s) as pipeline:
         time.sleep(_TRIAL_S)
         while not timings.frames:
             pipeline.check()

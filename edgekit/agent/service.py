@@ -46,7 +46,8 @@ class Service:
         self._outboxes = [Outbox(s, release.home) for s in settings.get("sinks") or [_DEFAULT_SINK]]
         plan = settle_plan(bundle, release.cache, settings, self._intake.expected_fps())
         models = open_workers(bundle, plan, release.cache)
-        warm_up(models, plan, typical_frame(bundle))
+        warmup_s = warm_up(models, plan, typical_frame(bundle))
+        self._silent_s = max(_SILENT_S, 10 * warmup_s)
         manifest = read_manifest(bundle)
         self._about = {
             "release": release.id,
@@ -61,7 +62,7 @@ class Service:
             "plan": plan._asdict(),
             "budget": settings.get("budget") or {},
         }
-        self._pipeline = Pipeline(models, plan.cores, self._intake, self._deliver)
+        self._pipeline = Pipeline(models, plan.cores, self._intake, self._deliver, warmup_s)
         self._timings, self.totals = Timings(keep=_WINDOW_ROWS), Totals()
         self._newest: Dict[str, Result] = {}
         self._started = time.monotonic()
@@ -124,7 +125,7 @@ class Service:
             silent_s = time.monotonic() - newest.frame.taken if newest else float("inf")
             if camera.state != "streaming":
                 found.append(f"Camera {camera.name}: {camera.error or 'it is opening'}.")
-            elif silent_s > max(_SILENT_S, 2 * timeout_s(camera.spec)):
+            elif silent_s > max(self._silent_s, 2 * timeout_s(camera.spec)):
                 cause = self._pipeline.last_error or "no frame has finished"
                 found.append(f"Camera {camera.name} gives no results: {cause}.")
         return found

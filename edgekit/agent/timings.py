@@ -35,7 +35,7 @@ class Timings:
         return age_s
 
     def rows(self, start: float = 0.0, end: float = float("inf")) -> np.ndarray:
-        rows = np.frombuffer(self._values.tobytes(), np.float64).reshape(-1, _COLUMNS)
+        rows = np.array(self._values[:], np.float64).reshape(-1, _COLUMNS)
         return rows[(rows[:, 0] > start) & (rows[:, 0] <= end)]
 
 

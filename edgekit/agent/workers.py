@@ -139,11 +139,13 @@ def typical_frame(bundle: str) -> bytes:
     return encode_jpeg(cv2.resize(pixels, USUAL_SIZE), 80)
 
 
-def warm_up(models: Sequence[Model], plan: Plan, frame: Picture) -> None:
-    """A runtime's first runs allocate, and choose kernels."""
+def warm_up(models: Sequence[Model], plan: Plan, frame: Picture) -> float:
+    """A runtime's first runs allocate, and choose kernels. Returns the seconds that they took."""
+    began = time.monotonic()
     with pinned(plan.cores):
         for model in models:
             model.answer(frame)
+    return time.monotonic() - began
 
 
 def close_workers(models: Sequence[Model]) -> None:

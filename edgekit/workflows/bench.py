@@ -9,10 +9,24 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from edgekit.config.lock import locked_plan
+from edgekit.config.recipe import Recipe
+from edgekit.fleet.board import Board
+from edgekit.fleet.install import install
+from edgekit.fleet.release import plan_release
+from edgekit.fleet.survey import survey
 from edgekit.report.results import results_folder, save_result
 from edgekit.runtime.errors import EdgekitError, InputError
+from edgekit.runtime.manifest import read_manifest
 from edgekit.workflows.boards import board_profile, each_board, find_boards
-from edgekit.workflows.staging import bundle_for, release_settings, running, staged
+from edgekit.workflows.staging import (
+    Stage,
+    bundle_for,
+    read_subject,
+    release_settings,
+    running,
+    staged,
+)
 
 _JOB = "edgekit.agent.bench:run"
 _SLOWER = 1.2  # than the median of a board's twins; a sound batch spreads by a few percent
@@ -41,20 +55,29 @@ def bench(
     """
     if not 0 < seconds <= _LONGEST_S:
         raise InputError(f"--seconds must be above 0 and at most {_LONGEST_S}; it is {seconds:g}.")
-    if subject is None and (source or target or precision):
-        raise InputError(
-            "Without a recipe or a bundle, bench measures the running release as it is. "
-            "Name one to use --source, --target or --precision."
-        )
+    if subject is None and (target or precision):
+        raise InputError("--target and --precision choose a build. Name a recipe too.")
+    subject_read = None if subject is None else read_subject(subject, target, precision)
+    source_text = None if source is None else str(source)
     request = {"seconds": seconds, "unpaced": unpaced, "mlperf": mlperf}
+    packages = ["mlcommons-loadgen"] if mlperf else []
 
-    def measure(board: Any) -> dict[str, Any]:
-        if subject is None:
-            with running(board, pause=True, packages=_packages(request)) as stage:
-                return _call(board, stage, request) | {"release": stage.release}
-        recipe, bundle = bundle_for(board, subject, target=target, precision=precision)
-        settings = release_settings(recipe, board, source=None if source is None else str(source))
-        return bench_board(board, bundle, settings, request)
+    def measure(board: Board) -> dict[str, Any]:
+        recipe = subject_read if isinstance(subject_read, Recipe) else None
+        settings, profile = release_settings(recipe, board, source_text), board_profile(board, [])
+        about = {"name": board.name, "profile": profile.name}
+        timeout_s = 3600 + 5 * seconds
+        if subject_read is None:
+            with running(board, pause=True, packages=packages) as stage:
+                sources = _send_sources(stage, settings) if source_text else None
+                result = stage.call(_JOB, request | {"sources": sources}, timeout_s)
+                return {**about, **result, "release": stage.release}
+        bundle = bundle_for(board, subject_read, target, precision)[1]
+        if recipe and not settings["plan"]:
+            manifest = read_manifest(bundle)
+            settings["plan"] = locked_plan(recipe, profile, manifest.target, manifest.precision)
+        with staged(board, bundle, settings, pause=True, packages=packages) as stage:
+            return {**about, **stage.call(_JOB, request, timeout_s)}
 
     boards = find_boards(device, inventory=inventory, ssh_config=ssh_config)
     outcomes = each_board(boards, measure)
@@ -64,7 +87,7 @@ def bench(
     for failure in failures:
         log.error("%s", failure)
     results = [
-        {"name": board.name, "error": str(outcome)} if outcome in failures else outcome
+        outcome if isinstance(outcome, dict) else {"name": board.name, "error": str(outcome)}
         for board, outcome in zip(boards, outcomes, strict=True)
     ]
     measured = [result for result in results if "error" not in result]
@@ -75,21 +98,11 @@ def bench(
     return {"boards": results, "result": path}
 
 
-def _packages(request: dict[str, Any]) -> tuple[str, ...]:
-    return ("mlcommons-loadgen",) if request.get("mlperf") else ()
-
-
-def _call(board: Any, stage: Any, request: dict[str, Any]) -> dict[str, Any]:
-    result = stage.call(_JOB, request, timeout_s=3600 + 5 * request.get("seconds", 0))
-    return {"name": board.name, "profile": board_profile(board).name, **result}
-
-
-def bench_board(
-    board: Any, bundle: Path, settings: dict[str, Any], request: dict[str, Any]
-) -> dict[str, Any]:
-    """One board's result, which is not kept. `request` is that of `edgekit.agent.bench.run`."""
-    with staged(board, bundle, settings, pause=True, packages=_packages(request)) as stage:
-        return _call(board, stage, request)
+def _send_sources(stage: Stage, settings: dict[str, Any]) -> dict[str, str]:
+    """Bring a source that the live release does not have, and give its spec on the board."""
+    carrier = plan_release(survey(stage.link), stage.link.agent, None, settings)
+    install(stage.link, carrier)
+    return dict(carrier.document["settings"]["sources"])
 
 
 def _frame_ms(result: dict[str, Any]) -> float:

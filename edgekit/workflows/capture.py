@@ -1,6 +1,7 @@
 """`capture`: frames from boards' cameras, as files on this machine to calibrate with."""
 
 import base64
+import contextlib
 import logging
 import re
 import time
@@ -10,11 +11,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
+from edgekit.fleet.board import Board, OfflineError
 from edgekit.runtime.errors import EdgekitError, InputError
 from edgekit.runtime.files import write_atomic
 from edgekit.runtime.progress import track
 from edgekit.workflows.boards import each_board, find_boards
-from edgekit.workflows.live import Ask, NotServing, serving
+from edgekit.workflows.live import Ask, serving
 from edgekit.workflows.staging import release_settings, staged
 
 _REPLY_BYTES = 16 << 20
@@ -48,7 +50,7 @@ def capture(
         raise InputError(f"{folder} is a file. Give -o a folder.")
     files: dict[str, list[str]] = {board.name: [] for board in boards}
 
-    def save(board: Any) -> None:
+    def save(board: Board) -> None:
         for name, text in _frames(board, camera, source, count, every_s):
             stem = re.sub(r"[^\w-]", "_", f"{board.name}-{name}")[:150]
             path = folder / f"{stem}-{datetime.now(timezone.utc):%Y%m%d-%H%M%S-%f}.jpg"
@@ -57,9 +59,9 @@ def capture(
             files[board.name].append(str(path))
 
     outcomes = each_board(boards, save)
-    if all(isinstance(outcome, InputError) for outcome in outcomes):
+    if all(outcomes) and isinstance(outcomes[0], InputError):
         raise outcomes[0]
-    results = []
+    results: list[dict[str, Any]] = []
     for board, outcome in zip(boards, outcomes, strict=True):
         results.append({"name": board.name, "files": files[board.name]})
         if outcome:
@@ -68,7 +70,7 @@ def capture(
     return {"folder": str(folder), "boards": results}
 
 
-def _chosen(board: Any, names: list[str], camera: str | None) -> list[str]:
+def _chosen(board: Board, names: list[str], camera: str | None) -> list[str]:
     if not names:
         raise EdgekitError(f"{board.name} has no camera. Plug one in, or give --source.")
     if camera and camera not in names:
@@ -76,18 +78,25 @@ def _chosen(board: Any, names: list[str], camera: str | None) -> list[str]:
     return [camera] if camera else names
 
 
+def _service(board: Board, stack: contextlib.ExitStack) -> Ask | None:
+    try:
+        return stack.enter_context(serving(board))
+    except OfflineError:
+        raise
+    except EdgekitError:
+        return None  # no service runs; any other fault will show again when the camera is opened
+
+
 def _frames(
-    board: Any, camera: str | None, source: str | None, count: int, every_s: float
+    board: Board, camera: str | None, source: str | None, count: int, every_s: float
 ) -> Iterator[tuple[str, str]]:
     """Each camera's name with a base64 JPEG."""
-    if source is None:
-        try:
-            with serving(board) as ask:
-                names = _chosen(board, [c["name"] for c in ask("/status")["cameras"]], camera)
-                yield from _from_service(board, ask, names, count, every_s)
+    with contextlib.ExitStack() as stack:
+        ask = None if source else _service(board, stack)
+        if ask:
+            names = _chosen(board, [each["name"] for each in ask("/status")["cameras"]], camera)
+            yield from _from_service(board, ask, names, count, every_s)
             return
-        except NotServing:
-            log.info("%s runs no service, so its camera is opened for this", board.name)
     with staged(board, None, release_settings(None, board, source=source), pause=True) as stage:
         for name in _chosen(board, list(stage.settings["sources"]), camera):
             left = count
@@ -102,7 +111,7 @@ def _frames(
 
 
 def _from_service(
-    board: Any, ask: Ask, names: list[str], count: int, every_s: float
+    board: Board, ask: Ask, names: list[str], count: int, every_s: float
 ) -> Iterator[tuple[str, str]]:
     last, due = dict.fromkeys(names, -1), time.monotonic()
     for _ in track(range(count), f"{board.name}, frames"):

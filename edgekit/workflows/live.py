@@ -2,9 +2,12 @@
 
 import contextlib
 import json
+import socket
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from edgekit.fleet.board import Board
 from edgekit.runtime.errors import EdgekitError
 from edgekit.runtime.exchange import exchange
 from edgekit.workflows.staging import agent_socket
@@ -13,17 +16,28 @@ Ask = Callable[[str], Any]  # a path of the agent's endpoint gives its JSON
 _TIMEOUT_S = 20
 
 
-class NotServing(EdgekitError):
-    """The board answers, and no service runs on it."""
-
-
 @contextlib.contextmanager
-def serving(board: Any) -> Iterator[Ask]:
-    with agent_socket(board) as connect:
+def serving(board: Board) -> Iterator[Ask]:
+    """Raises if no service runs. Later, a link that breaks is made again at the next question."""
+    lock = threading.Lock()
+    connect: Callable[[], socket.socket] | None
+    with contextlib.ExitStack() as link:
+        connect = link.enter_context(agent_socket(board))
+
+        def open_stream() -> socket.socket:
+            nonlocal connect
+            with lock:
+                if connect:
+                    with contextlib.suppress(EdgekitError):
+                        return connect()
+                connect = None
+                link.close()
+                connect = link.enter_context(agent_socket(board))
+                return connect()
 
         def ask(path: str) -> Any:
             try:
-                with contextlib.closing(connect()) as stream:
+                with open_stream() as stream:
                     stream.settimeout(_TIMEOUT_S)
                     status, body = exchange(stream, path)
             except OSError as error:
@@ -32,10 +46,4 @@ def serving(board: Any) -> Iterator[Ask]:
                 raise EdgekitError(f"{board.name}: {json.loads(body)['error']}")
             return json.loads(body)
 
-        try:
-            ask("/status")
-        except EdgekitError as error:
-            raise NotServing(
-                f"No service runs on {board.name}. Start one with `edgekit deploy`."
-            ) from error
         yield ask

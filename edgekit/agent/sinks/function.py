@@ -4,16 +4,17 @@ There it can hang, crash or hold the interpreter's lock without slowing a single
 """
 
 import os
-import select
 import socket
 import subprocess
 import sys
+import time
 from typing import Any, Dict, Optional, Sequence
 
 from edgekit.agent.sinks.sink import Message, Refused, Sink
 from edgekit.runtime.errors import InputError
 
-_PATIENCE_S = 60.0
+_PATIENCE_S = 60.0  # for one call
+_RESTART_S = 0.5
 _CHILD = os.path.join(os.path.dirname(os.path.abspath(__file__)), "function_child.py")
 
 
@@ -43,8 +44,6 @@ class Function(Sink):
         """Empty, or else what went wrong."""
         reply = b""
         while not reply.endswith(b"\n"):
-            if not select.select([self._link], [], [], _PATIENCE_S)[0]:
-                raise TimeoutError(f"it has not returned for {_PATIENCE_S:g} s")
             chunk = self._link.recv(1 << 16)
             if not chunk:
                 raise ConnectionError("its process died")
@@ -53,6 +52,7 @@ class Function(Sink):
 
     def send(self, messages: Sequence[Message]) -> None:
         if self._process is None:
+            time.sleep(_RESTART_S)
             self.open()
         try:
             self._link.sendall(messages[0].line() + b"\n")

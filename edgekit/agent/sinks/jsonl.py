@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from typing import IO, Any, Dict, Optional, Sequence
+from typing import IO, Any, Dict, List, Optional, Sequence
 
 from edgekit.agent.sinks.sink import Message, Refused, Sink
 
@@ -24,7 +24,8 @@ class Jsonl(Sink):
         self._file = open(self.target, "a+b")  # noqa: SIM115
         self._size = self._file.tell()
         if self._size and os.pread(self._file.fileno(), 1, self._size - 1) != b"\n":
-            self._size += self._file.write(b"\n")  # a power cut has left half a line
+            self._write([b"\n"])  # a power cut has left half a line
+            self._size += 1
 
     def _rotate(self) -> None:
         self.close()
@@ -37,7 +38,6 @@ class Jsonl(Sink):
         self.open()
 
     def send(self, messages: Sequence[Message]) -> None:
-        assert self._file
         if not os.path.exists(self.target):  # someone has collected it
             self.close()
             self.open()
@@ -45,10 +45,20 @@ class Jsonl(Sink):
             raise Refused("the disk is nearly full. Free some space")
         if max(len(message.line()) for message in messages) >= self._most_bytes:
             raise Refused("one result is larger than a whole file. Raise max_mb")
+        lines: List[bytes] = []
         for message in messages:
             if self._size + len(message.line()) >= self._most_bytes:
+                self._write(lines)
                 self._rotate()
-            self._size += self._file.write(message.line() + b"\n")
+                lines = []
+            lines.append(message.line() + b"\n")
+            self._size += len(lines[-1])
+        self._write(lines)
+
+    def _write(self, lines: List[bytes]) -> None:
+        """In one call: during an update, two releases append to the file for a moment."""
+        assert self._file
+        self._file.write(b"".join(lines))
         self._file.flush()
 
     def close(self) -> None:

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from typing import Callable, Deque, Dict, Optional
+from typing import Deque, Dict, Optional
 
 from edgekit.agent.sources.camera import Camera, Frame
 from edgekit.runtime.errors import EdgekitError
@@ -62,14 +62,15 @@ class Intake:
         for camera in self.cameras:
             camera.check()
 
-    def wait_for_frames(self, check: Callable[[], None]) -> None:
-        """For a job that ends: raise if a camera does not come up, where the service would wait."""
-        while not all(camera.frames for camera in self.cameras):
-            check()
-            for camera in self.cameras:
-                if not camera.frames and camera.backoff.failures >= _ATTEMPTS:
-                    raise EdgekitError(f"Camera {camera.name} ({camera.source}): {camera.error}.")
-            time.sleep(0.01)
+    def demand(self) -> None:
+        """For a job that ends: raise if a camera stays away, where the service would wait."""
+        self.check()
+        for camera in self.cameras:
+            if camera.backoff.failures >= _ATTEMPTS:
+                raise EdgekitError(f"Camera {camera.name} ({camera.source}): {camera.error}.")
+
+    def has_frames(self) -> bool:
+        return all(camera.frames for camera in self.cameras)
 
     def stop(self) -> None:
         with self._arrived:

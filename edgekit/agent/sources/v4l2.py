@@ -7,6 +7,7 @@ import time
 from typing import Tuple
 
 import cv2
+import numpy as np
 
 from edgekit.agent.sources.stream import (
     USUAL_FPS,
@@ -23,15 +24,15 @@ log = logging.getLogger(__name__)
 
 
 class V4l2(CaptureStream):
-    packets = False
-
     def read(self) -> Tuple[Picture, float]:
         data, taken = super().read()
         # The driver stamps a buffer as the frame arrives, on the monotonic clock if it is modern.
         stamped = self.capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
         if 0 <= time.monotonic() - stamped < 2:
             taken = stamped
-        return bytes(data) if self.packets else data, taken
+        pixels = np.asarray(data)
+        is_packet = pixels.size == max(pixels.shape)
+        return pixels.tobytes() if is_packet else pixels, taken
 
 
 def _fault(device: str) -> str:
@@ -63,7 +64,7 @@ def open_v4l2(spec: SourceSpec) -> Stream:
     capture.set(cv2.CAP_PROP_FPS, asked["fps"])
     stream = V4l2(capture)
     if stream.mode["format"] in ("MJPG", "JPEG"):
-        stream.packets = bool(capture.set(cv2.CAP_PROP_CONVERT_RGB, 0))
+        capture.set(cv2.CAP_PROP_CONVERT_RGB, 0)  # the workers decode, and only what they take
     same_rate = abs((stream.mode["fps"] or asked["fps"]) - asked["fps"]) < 0.5
     if not same_rate or any(stream.mode[key] != asked[key] for key in asked if key != "fps"):
         stream.mode["asked"] = asked
