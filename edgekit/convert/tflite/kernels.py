@@ -31,6 +31,7 @@ KERNELS: dict[str, tuple[str, dict[str, int]]] = {
     "GELU": ("Gelu", _F),
     "HARD_SWISH": ("", _F | {"quantized": 1}),
     "LEAKY_RELU": ("LeakyRelu", _Q),
+    "LOCAL_RESPONSE_NORMALIZATION": ("LocalResponseNormalization", _F),
     "MAX_POOL_2D": ("Pool2D", _Q),
     "MEAN": ("Reducer", _Q),
     "MIRROR_PAD": ("MirrorPad", _Q | _WHOLE),
@@ -96,9 +97,13 @@ class Dialect:
         """The lowest op version that describes `op`, if this runtime has it."""
         kind = op.data_input.kind
         version = max(KERNELS[op.code][1].get(kind, 1), _version_for_features(op))
+        if kind not in KERNELS[op.code][1]:
+            raise Unsupported(f"{op.origin} needs {op.code} on {kind}, which is not lowered")
+        if not self.xnnpack and _rank(op.outputs) > 5:
+            raise Unsupported(f"{op.origin} has more than 5 axes, which {self.name} does not parse")
         if not self.has(op.code, kind, version):
-            of_type = f" on {kind}" if self.has(op.code) or kind != "float32" else ""
-            raise Unsupported(f"{op.origin} needs {op.code}{of_type}, which {self.name} lacks")
+            what = op.code if version == 1 else f"version {version} of {op.code}"
+            raise Unsupported(f"{op.origin} needs {what}, which {self.name} lacks")
         return version
 
 

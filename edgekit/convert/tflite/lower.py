@@ -7,6 +7,7 @@ import onnx
 from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 
+from edgekit.convert.graph.clean import NEWEST_OPSET
 from edgekit.convert.graph.edit import (
     consumers,
     dtype_of,
@@ -36,6 +37,7 @@ def lower(model: onnx.ModelProto, dialect: Dialect, channels_last: bool = False)
 
     The model has static shapes, sorted nodes and opset 13 or newer. Raises `Unsupported`.
     """
+    _refuse_newer_attributes(model)
     model = _expanded(model)
     source, builder = model.graph, Builder(dialect)
     views = {t.name: literal(numpy_helper.to_array(t), None) for t in source.initializer}
@@ -44,7 +46,7 @@ def lower(model: onnx.ModelProto, dialect: Dialect, channels_last: bool = False)
         views[value.name] = _input(value, channels_last)
         builder.graph.inputs.append(views[value.name].tensor)
     for proto in source.node:
-        builder.origin = f"node {node_name(proto)} ({proto.op_type})"
+        builder.origin = _named(proto)
         try:
             results = _lower_node(builder, Node(proto, scope), opset_of(model))
             for name in proto.output[len(results) :]:
@@ -61,6 +63,19 @@ def lower(model: onnx.ModelProto, dialect: Dialect, channels_last: bool = False)
     fuse(graph)
     make_int8(graph, dialect)
     return graph
+
+
+def _refuse_newer_attributes(model: onnx.ModelProto) -> None:
+    """An attribute that a later opset added would be ignored, and change the numbers."""
+    for node in model.graph.node if opset_of(model) > NEWEST_OPSET else ():
+        if onnx.defs.has(node.op_type, NEWEST_OPSET):
+            known = onnx.defs.get_schema(node.op_type, NEWEST_OPSET).attributes
+            if new := [a.name for a in node.attribute if a.name not in known]:
+                raise Unsupported(f"{_named(node)} has {new[0]}, which is not lowered")
+
+
+def _named(node: onnx.NodeProto) -> str:
+    return f"node {node_name(node)} ({node.op_type})"
 
 
 def _expanded(model: onnx.ModelProto) -> onnx.ModelProto:

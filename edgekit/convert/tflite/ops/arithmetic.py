@@ -33,7 +33,7 @@ def folded(b: Builder, node: Node) -> View:
 
 def equality(b: Builder, node: Node) -> View:
     """EQUAL or NOT_EQUAL."""
-    x, y = (b.cast(view, INT32) if view.dtype == BOOL else view for view in node.inputs)
+    x, y = (b.cast(v, INT32) if v.dtype == BOOL else v for v in (node[0], node[-1]))
     return apply(b, "EQUAL" if node.op == "Equal" else "NOT_EQUAL", x, y)
 
 
@@ -59,9 +59,9 @@ def divide(b: Builder, node: Node) -> View:
 
 
 def modulo(b: Builder, node: Node) -> View:
-    """FLOOR_MOD, for integers with `fmod=0`."""
-    if node.get("fmod"):
-        raise Unsupported("has fmod=1, which TFLite lacks")
+    """FLOOR_MOD, for integers."""
+    if node.get("fmod") and node[0].dtype != FLOAT:  # an integer DIV rounds towards zero
+        return sub(b, node[0], mul(b, div(b, node[0], node[1]), node[1]))
     return apply(b, "FLOOR_MOD", node[0], node[1])
 
 
@@ -118,7 +118,7 @@ HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(_UNARY, unary),
     **dict.fromkeys(_FOLDED, folded),
     **dict.fromkeys(("Abs", "Mean", "Neg", "Reciprocal", "Sign"), composed),
-    **dict.fromkeys(("Equal", "Xor"), equality),
+    **dict.fromkeys(("Equal", "IsNaN", "Xor"), equality),
     **dict.fromkeys(("Cast", "CastLike"), cast),
     **dict.fromkeys(("Shape", "Size"), shape),
     "Div": divide,

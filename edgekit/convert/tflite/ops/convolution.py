@@ -8,6 +8,7 @@ from edgekit.convert.tflite.graph import FLOAT, Unsupported
 from edgekit.convert.tflite.node import Handler, Node
 from edgekit.convert.tflite.ops.broadcast import add
 from edgekit.convert.tflite.ops.pieces import cut, join, pad_with_op
+from edgekit.convert.tflite.ops.stems import Convolution, absorb_focus, absorb_pad, pair_pixels
 from edgekit.convert.tflite.ops.windows import (
     NHWC,
     Window,
@@ -32,24 +33,9 @@ def conv(b: Builder, node: Node) -> View:
     """
     weights = node.fixed(1, "weights")
     windows = windows_of(node, weights.shape[2:])
-    x, windows = _absorb_pad(as_picture(node[0]), windows)
-    result = convolve(b, x, as_picture(weights), _bias(node, weights.shape[0]), windows)
-    return like_input(result, node[0])
-
-
-def _absorb_pad(x: View, windows: list[Window]) -> tuple[View, list[Window]]:
-    op = x.tensor.maker
-    if not op or op.code != "PAD" or x.tensor.shape != pick(x.shape, NHWC):
-        return x, windows
-    assert op.inputs[1].data is not None
-    batch, *pads, channels = op.inputs[1].data.tolist()
-    if any(batch + channels) or x.runs != view_of(x.tensor, x.shape, NHWC).runs:
-        return x, windows
-    windows = [
-        w._replace(length=w.length - p - q, before=w.before + p, after=w.after + q)
-        for w, (p, q) in zip(windows, pads, strict=True)
-    ]
-    return view_of(op.inputs[0], (*x.shape[:2], *(w.length for w in windows)), NHWC), windows
+    plain = Convolution(as_picture(node[0]), as_picture(weights), windows)
+    x, weights, windows = pair_pixels(b, absorb_focus(b, absorb_pad(plain)))
+    return like_input(convolve(b, x, weights, _bias(node, weights.shape[0]), windows), node[0])
 
 
 def convolve(b: Builder, x: View, weights: View, bias: View, windows: list[Window]) -> View:

@@ -57,6 +57,8 @@ def matmul(b: Builder, node: Node) -> View:
 
 def gemm(b: Builder, node: Node) -> View:
     """As MatMul."""
+    if (node[0].rank, node[1].rank) != (2, 2):
+        raise Unsupported("has an operand that is not a matrix")
     x, y = (_swapped(b, node[i]) if node.get("trans" + "AB"[i]) else node[i] for i in (0, 1))
     result, beta = mul(b, product(b, x, y), node.get("alpha", 1)), node.get("beta", 1)
     if not node.has(2):

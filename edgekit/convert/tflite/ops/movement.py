@@ -41,12 +41,10 @@ def transpose(b: Builder, node: Node) -> View:
     if node.op == "Transpose":
         return b.transpose(x, node.get("perm", range(x.rank)[::-1]))
     (n, c, h, w), k = x.shape, node.get("blocksize")
-    by_channel = node.get("mode", "DCR") == "CRD"
     if node.op == "SpaceToDepth":
-        order = (0, 1, 3, 5, 2, 4) if by_channel else (0, 3, 5, 1, 2, 4)
-        x = b.transpose(x.reshape(n, c, h // k, k, w // k, k), order)
+        x = b.transpose(x.reshape(n, c, h // k, k, w // k, k), (0, 3, 5, 1, 2, 4))
         return x.reshape(n, c * k * k, h // k, w // k)
-    if by_channel:
+    if node.get("mode") == "CRD":
         x = b.transpose(x.reshape(n, c // k**2, k, k, h, w), (0, 1, 4, 2, 5, 3))
     else:
         x = b.transpose(x.reshape(n, k, k, c // k**2, h, w), (0, 3, 4, 1, 5, 2))

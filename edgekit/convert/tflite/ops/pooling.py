@@ -8,7 +8,7 @@ from edgekit.convert.tflite.graph import MOVES, ROUNDING, Tensor, Unsupported
 from edgekit.convert.tflite.node import Handler, Node
 from edgekit.convert.tflite.ops.broadcast import mul
 from edgekit.convert.tflite.ops.convolution import convolve
-from edgekit.convert.tflite.ops.pieces import cut, pad_with_edge, pad_with_op
+from edgekit.convert.tflite.ops.pieces import Pads, cut, pad_with_edge, pad_with_op
 from edgekit.convert.tflite.ops.reductions import reduce_axes
 from edgekit.convert.tflite.ops.windows import (
     NHWC,
@@ -35,6 +35,16 @@ def _pool(b: Builder, code: str, x: View, windows: list[Window], padding: int | 
     return view_of(b.emit(code, [b.store(x, NHWC)], pick(shape, NHWC), **options), shape, NHWC)
 
 
+def _pad_rows(b: Builder, x: View, pads: Pads) -> View:
+    """XNNPACK pads one innermost row at a time, so those had better be long."""
+    if not b.dialect.xnnpack:
+        return pad_with_op(b, x, pads)
+    (n, c, h, w), (left, right) = x.shape, pads[3]
+    rows = view_of(b.store(x, NHWC)).reshape(n, h, w * c)
+    rows = pad_with_op(b, rows, [(0, 0), pads[2], (left * c, right * c)])
+    return view_of(rows.tensor, (n, c, rows.shape[1], rows.shape[2] // c), NHWC)
+
+
 def _never_negative(tensor: Tensor) -> bool:
     op = tensor.maker
     if op is None:
@@ -54,7 +64,7 @@ def max_pool(b: Builder, node: Node) -> View:
     padding = built_in_padding(windows)
     if padding is None:
         # A copy of the edge changes no maximum, and XNNPACK cannot pad with minus infinity.
-        pad = pad_with_op if _never_negative(x.tensor) else pad_with_edge
+        pad = _pad_rows if _never_negative(x.tensor) else pad_with_edge
         x = pad(b, x, picture_pads(windows))
     return like_input(_pool(b, "MAX_POOL_2D", x, windows, padding), node[0])
 
@@ -84,7 +94,7 @@ def average_pool(b: Builder, node: Node) -> View:
     elif padding is not None and (wanted == _counted(windows, False)).all():
         result, divisor = _pool(b, "AVERAGE_POOL_2D", x, windows, padding), wanted
     else:
-        x = pad_with_op(b, x, picture_pads(windows))
+        x = _pad_rows(b, x, picture_pads(windows))
         result = _pool(b, "AVERAGE_POOL_2D", x, windows, None)
     if (divisor != wanted).any():
         result = mul(b, result, divisor / wanted)

@@ -10,6 +10,7 @@ from edgekit.convert.tflite.builder import Builder, integers
 from edgekit.convert.tflite.graph import FLOAT, Unsupported
 from edgekit.convert.tflite.node import Handler, Node
 from edgekit.convert.tflite.ops.broadcast import absolute, add, apply, div, mul, sub
+from edgekit.convert.tflite.ops.windows import NHWC
 from edgekit.convert.tflite.views import (
     View,
     group_axes,
@@ -148,12 +149,24 @@ def lp_norm(b: Builder, node: Node) -> View:
     return div(b, x, apply(b, "MAXIMUM", norm, np.finfo(FLOAT).tiny))
 
 
+def local_response_norm(b: Builder, node: Node) -> View:
+    """LOCAL_RESPONSE_NORMALIZATION, of an odd size."""
+    x, size = node[0], node.get("size")
+    if x.rank != 4 or size % 2 == 0:
+        raise Unsupported("has an even size, or an input that is not a picture")
+    options = {"alpha": node.get("alpha", 1e-4) / size, "beta": node.get("beta", 0.75)}
+    options |= {"radius": size // 2, "bias": node.get("bias", 1.0)}
+    result = b.emit("LOCAL_RESPONSE_NORMALIZATION", [b.store(x, NHWC)], **options)
+    return view_of(result, x.shape, NHWC)
+
+
 HANDLERS: dict[str, Handler] = {
     **dict.fromkeys((*_REDUCERS, *_SUMS), reduce),
     **dict.fromkeys(("LayerNormalization", "RMSNormalization"), layer_norm),
     **dict.fromkeys(("GroupNormalization", "InstanceNormalization"), group_norm),
     "BatchNormalization": batch_norm,
     "CumSum": cumulative_sum,
+    "LRN": local_response_norm,
     "LogSoftmax": log_softmax,
     "LpNormalization": lp_norm,
     "Softmax": softmax,

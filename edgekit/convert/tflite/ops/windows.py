@@ -79,6 +79,10 @@ def built_in_padding(windows: list[Window]) -> int | None:
         raise Unsupported("has a kernel that is larger than its input")
     if not any(any(window.used) for window in windows):
         return int(Padding.VALID)
+    # With a stride that skips the last pixels, SAME's padding would be negative. The XNNPACK in
+    # tflite-runtime 2.14 then gives wrong numbers.
+    if any((w.count - 1) * w.stride + w.reach < w.length for w in windows):
+        return None
     if all((w.count, w.before) == (w.same().count, w.same().before) for w in windows):
         return int(Padding.SAME)
     return None
