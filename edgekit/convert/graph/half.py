@@ -36,7 +36,7 @@ def _data(node: onnx.NodeProto) -> list[str]:
 
 def out_of_range(model: onnx.ModelProto, peaks: dict[str, float]) -> set[int]:
     """The places of the nodes that read or write values which fp16 cannot hold."""
-    floats, counts, found = tensors_of(model, FLOAT), set(), set()
+    floats, counts, found = tensors_of(model, FLOAT), set[str](), set[int]()
     for place, node in enumerate(model.graph.node):
         # A Clip's bounds are often float32's own limits, and mean no bound.
         inputs = node.input[:1] if node.op_type == "Clip" else _data(node)
@@ -77,7 +77,9 @@ def to_half(model: onnx.ModelProto, kept: set[int]) -> onnx.ModelProto:
     floats, model = tensors_of(model, FLOAT), copy_of(model)
     graph = model.graph
     constants = {tensor.name: tensor for tensor in graph.initializer}
-    forms = {(name, FLOAT): name for name in (*constants, *(value.name for value in graph.input))}
+    forms: dict[tuple[str, int], str] = {
+        (name, FLOAT): name for name in (*constants, *(value.name for value in graph.input))
+    }
     nodes = []
 
     def form(name: str, kind: int) -> str:

@@ -1,5 +1,7 @@
 """Brings a graph down to an older opset, which onnx's own version converter mostly cannot."""
 
+from typing import Any
+
 import numpy as np
 import onnx
 from onnx import TensorProto, defs, helper
@@ -69,7 +71,7 @@ def _fit(site: Site, old: defs.OpSchema, new: defs.OpSchema) -> None:
         if name in old.attributes:
             if isinstance(value, str) and _NEW_VALUES.get(value, 0) > site.opset:
                 raise Unsupported(f"with {name}={value}")
-            kind = onnx.AttributeProto.AttributeType.Value(old.attributes[name].type.name)
+            kind: Any = int(old.attributes[name].type)  # an empty list would not tell
             kept.append(helper.make_attribute(name, value, attr_type=kind))
         elif name not in _IDLE and not _is_default(name, value, new):
             raise Unsupported(f"with {name}={value}")
@@ -77,7 +79,7 @@ def _fit(site: Site, old: defs.OpSchema, new: defs.OpSchema) -> None:
     node.attribute.extend(kept)
 
 
-def _is_default(name: str, value: object, schema: defs.OpSchema) -> bool:
+def _is_default(name: str, value: Any, schema: defs.OpSchema) -> bool:
     if name == "dilations":
         return bool(np.all(np.equal(value, 1)))
     default = schema.attributes[name].default_value

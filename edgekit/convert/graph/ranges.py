@@ -11,6 +11,11 @@ from edgekit.convert.graph.edit import copy_of
 from edgekit.convert.graph.rewrite import typed_values
 
 _MEASURED = (TensorProto.FLOAT, TensorProto.INT64)
+_TO_PEAK: dict[str, dict] = {
+    "Cast": {"to": TensorProto.FLOAT},
+    "Abs": {},
+    "ReduceMax": {"keepdims": 0},
+}
 
 
 def literal_session(model: onnx.ModelProto) -> ort.InferenceSession:
@@ -44,9 +49,8 @@ def tensor_peaks(model: onnx.ModelProto, inputs: Iterable[np.ndarray]) -> dict[s
     # Reduced inside the graph: all of a large model's tensors would not fit in memory at once.
     del graph.output[:]
     for name in names:
-        steps = [("Cast", {"to": TensorProto.FLOAT}), ("Abs", {}), ("ReduceMax", {"keepdims": 0})]
         last = name
-        for op, settings in steps:
+        for op, settings in _TO_PEAK.items():
             graph.node.append(helper.make_node(op, [last], [f"{name}/peak/{op}"], **settings))
             last = graph.node[-1].output[0]
         graph.output.append(helper.make_tensor_value_info(last, TensorProto.FLOAT, []))

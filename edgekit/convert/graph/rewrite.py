@@ -61,7 +61,7 @@ def typed_values(model: onnx.ModelProto) -> dict[str, onnx.ValueInfoProto]:
             light.graph.initializer.append(tensor)
         else:
             light.graph.input.append(_described(tensor))
-    values = {}
+    values: dict[str, onnx.ValueInfoProto] = {}
     for inner in all_graphs(onnx.shape_inference.infer_shapes(light, data_prop=True).graph):
         described = map(_described, inner.initializer)
         values |= {v.name: v for v in (*inner.value_info, *inner.input, *inner.output, *described)}

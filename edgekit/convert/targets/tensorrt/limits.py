@@ -24,14 +24,16 @@ _NEW_OPS = {
         Scan ScatterElements ScatterND Selu Shape Sigmoid Sign Sin Sinh Size Slice Softmax Softplus
         Softsign SpaceToDepth Split Sqrt Squeeze Sub Sum Tan Tanh ThresholdedRelu Tile TopK
         Transpose Unsqueeze Where""",
+    # Trilu is left out: 8.5 takes three axes at most, and has `upper` off by default.
     # 8.2 reads NonMaxSuppression too, but pads its result, which changes the answers.
     (8, 5): """
         GridSample HardSwish MeanVarianceNormalization Mod NonMaxSuppression NonZero OneHot
-        RandomNormal RandomNormalLike RoiAlign Shrink Trilu Xor""",
+        RandomNormal RandomNormalLike RoiAlign Shrink Xor""",
     (8, 6): "IsInf LayerNormalization",
-    (10, 1): "CastLike DeformConv Gelu Hardmax Mish",
+    (10, 1): "CastLike DeformConv Hardmax Mish",
 }
-_OPSETS = {(8, 2): 13, (8, 5): 17, (10, 1): 20}
+# 10 claims opset 20, which renamed GridSample's modes. Its parser takes the new names for nearest.
+_OPSETS = {(8, 2): 13, (8, 5): 17, (10, 1): 19}
 _MOST_AXES, _MOST_TOP_K = 8, 3840
 _TYPES = {
     getattr(TensorProto, name)
@@ -44,6 +46,7 @@ _CONSTANT_INPUTS = {
     "Conv": {2: "biases"},
     "ConvTranspose": {2: "biases"},
     "CumSum": {1: "axis"},
+    "ReduceSum": {1: "axes"},
     "Slice": {3: "axes"},
     "Squeeze": {1: "axes"},
     "TopK": {1: "K"},
@@ -73,10 +76,22 @@ def expand(site: Site, release: Release, known: set[str]) -> None:
         EXPANSIONS[node.op_type](site)
     elif node.op_type == "Resize":
         _resize(site, release)
+    elif node.op_type == "Pad":
+        _crop_first(site)
     elif release < (8, 5) and node.op_type == "Gemm":
         _full_bias(site)
     elif release < (8, 5) and node.op_type == "Cast":
         _cast_to_boolean(site)
+
+
+def _crop_first(site: Site) -> None:
+    """The parser takes no negative padding."""
+    if not site.is_constant(site.input(1)) or (pads := site.constant(1, "pads")).min() >= 0:
+        return
+    before, after = np.minimum(pads, 0).reshape(2, -1)
+    axes = site.input(3) or list(range(len(before)))
+    cropped = site.emit("Slice", site.input(0), -before, np.where(after, after, 2**31 - 1), axes)
+    site.finish("Pad", cropped, np.maximum(pads, 0), *site.node.input[2:], **site.attributes)
 
 
 def _full_bias(site: Site) -> None:

@@ -42,7 +42,7 @@ def hard_inputs(job: Job, feed: Feed) -> Iterator[np.ndarray]:
 
 def wide_integers(model: onnx.ModelProto) -> dict[str, onnx.NodeProto]:
     """The int64 tensors that take part in a result, each with a node that touches it."""
-    wide, found = tensors_of(model, TensorProto.INT64), {}
+    wide, found = tensors_of(model, TensorProto.INT64), dict[str, onnx.NodeProto]()
     for node in model.graph.node:
         if node.op_type not in _TAKE_SHAPES or node.output[0] in wide:
             # Bounds are often int64's own limits, which the parser clamps without harm.

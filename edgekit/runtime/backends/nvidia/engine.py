@@ -136,7 +136,7 @@ class EngineBackend(Backend):
             device = self._cuda.pointer("cudaHostGetDevicePointer", host, 0)
         else:
             device = self._acquire("cudaFree", "cudaMalloc", size)
-        memory = (ctypes.c_byte * size).from_address(host)
+        memory: Any = (ctypes.c_byte * size).from_address(host)
         return _Buffer(
             port, np.frombuffer(memory, port.dtype, count).reshape(port.shape), host, device
         )
