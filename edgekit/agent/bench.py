@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from typing import Any, Dict, Tuple
+from typing import Any, Dict, Optional, Tuple
 
 import numpy as np
 
@@ -27,6 +27,20 @@ _SAMPLE_WIDTH = 640
 log = logging.getLogger(__name__)
 
 
+class _Record(Timings):
+    """Also keeps the result that has the most to show: the surest class, or the most objects."""
+
+    best: Optional[Result] = None
+    _best_score = 0.0
+
+    def add(self, result: Result) -> float:
+        entries = result.fields.get("detections") or result.fields.get("classes", ())[:1]
+        score = sum(entry["score"] for entry in entries)
+        if self.best is None or score >= self._best_score:
+            self.best, self._best_score = result, score
+        return super().add(result)
+
+
 def _counts(intake: Intake, pipeline: Pipeline, timings: Timings) -> np.ndarray:
     dropped = sum(camera.dropped for camera in intake.cameras)
     lost = sum(camera.reopens + (camera.state != "streaming") for camera in intake.cameras)
@@ -39,7 +53,7 @@ def _any_outcome(counts: np.ndarray) -> bool:
 
 
 def _sample(result: Result) -> Dict[str, Any]:
-    """The last frame with its answer. A mask is only drawn, and raw outputs become shapes."""
+    """A frame with its answer. A mask is only drawn, and raw outputs become shapes."""
     answer = dict(result.fields)
     if "mask" in answer:
         answer = {"mask_classes": np.unique(answer["mask"]).tolist()}
@@ -61,7 +75,7 @@ def _settle(intake: Intake, pipeline: Pipeline, timings: Timings, seconds: float
 
 
 def _observe(
-    intake: Intake, pipeline: Pipeline, timings: Timings, seconds: float
+    intake: Intake, pipeline: Pipeline, timings: _Record, seconds: float
 ) -> Tuple[Dict[str, Any], Result]:
     with Sampler() as sampler:
         before, start = _counts(intake, pipeline, timings), time.monotonic()
@@ -80,7 +94,7 @@ def _observe(
         end, counts = time.monotonic(), _counts(intake, pipeline, timings) - before
     frames, dropped, bad_frames, faults, lost = counts.tolist()
     rows, cameras = timings.rows(start, end), [camera.status() for camera in intake.cameras]
-    if not len(rows) or not timings.last:
+    if not len(rows) or not timings.best:
         causes = [camera["error"] for camera in cameras if camera["error"]] or [pipeline.last_error]
         raise EdgekitError(f"No frame came while measuring: {'; '.join(causes)}.")
     result = summarise(rows, end - start)
@@ -100,7 +114,7 @@ def _observe(
         reason = f"{bad_frames + faults} frames gave no answer: {pipeline.last_error}."
         result["invalid_reasons"].append(reason)
     result["valid"] = not result["invalid_reasons"]
-    return result, timings.last
+    return result, timings.best
 
 
 def run(request: Dict[str, Any], context: Any) -> Dict[str, Any]:
@@ -126,11 +140,11 @@ def run(request: Dict[str, Any], context: Any) -> Dict[str, Any]:
         loaded = time.monotonic()
         warmup_s = warm_up(models, plan, picture)
         log.info("Measuring for %g s (workers %d, threads %d)", seconds, *plan[:2])
-        timings = Timings(keep=_MOST_ROWS)
+        timings = _Record(keep=_MOST_ROWS)
         intake.start()
         with Pipeline(models, plan.cores, intake, timings.add, warmup_s) as pipeline:
             _settle(intake, pipeline, timings, seconds)
-            result, last = _observe(intake, pipeline, timings, seconds)
+            result, best = _observe(intake, pipeline, timings, seconds)
         runtime = models[0].backend.describe()
     finally:
         intake.close()
@@ -155,7 +169,7 @@ def run(request: Dict[str, Any], context: Any) -> Dict[str, Any]:
     result.update(
         slowest_stage=slowest_stage(result),
         bottleneck=name_bottleneck(result),
-        sample=_sample(last),
+        sample=_sample(best),
     )
     if request.get("mlperf"):
         from edgekit.agent.mlperf import run_scenarios

@@ -21,7 +21,6 @@ class Timings:
         self._values = array("d")
         self._limit = keep * _COLUMNS if keep else None
         self.frames = 0
-        self.last: Optional[Result] = None
 
     def add(self, result: Result) -> float:
         """Returns the frame's age."""
@@ -31,7 +30,6 @@ class Timings:
         if self._limit and len(self._values) >= 2 * self._limit:
             del self._values[: self._limit]
         self.frames += 1
-        self.last = result
         return age_s
 
     def rows(self, start: float = 0.0, end: float = float("inf")) -> np.ndarray:

@@ -200,6 +200,7 @@ def test_jetson_pipelines_end_in_the_newest_bgr_frame(media, monkeypatch, tmp_pa
     (plugins / "libgstnvarguscamerasrc.so").touch()
     monkeypatch.setenv("EDGEKIT_SYSROOT", str(tmp_path))
     monkeypatch.setattr(gstreamer, "has_gstreamer", lambda: True)
+    monkeypatch.setattr(gstreamer, "check_pipeline", lambda text: None)
     asked = []
     monkeypatch.setattr(
         gstreamer,
@@ -266,9 +267,11 @@ def test_real_gstreamer_gives_bgr_whatever_the_pipeline_ends_in():
     python = os.environ.get("EDGEKIT_TEST_GSTREAMER") or pytest.skip("needs a vendor's OpenCV")
     code = (
         "import sys; from edgekit.agent.sources.camera import Camera\n"
-        "for source in sys.argv[1:]: print(*Camera('a', source).poll().picture[0, 0] // 128)"
+        "for source in sys.argv[1:]: print(*Camera('a', source).poll().picture[0, 0] // 128)\n"
+        "camera = Camera('a', 'gst:nosuchsrc'); camera.poll(); print(camera.error)"
     )
     ends = ("", " ! video/x-raw,format=RGB", " ! video/x-raw,format=NV12 ! appsink")
     sources = [f"gst:videotestsrc pattern=red is-live=true{end}" for end in ends]
-    printed = subprocess.check_output([*python.split(), "-c", code, *sources], text=True)
-    assert printed.splitlines() == ["0 0 1"] * 3
+    printed = subprocess.check_output([*python.split(), "-c", code, *sources], timeout=60).decode()
+    assert printed.splitlines()[:3] == ["0 0 1"] * 3
+    assert 'no element "nosuchsrc"' in printed

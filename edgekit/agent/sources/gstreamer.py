@@ -1,5 +1,6 @@
 """A user's GStreamer pipeline, and those of a Jetson's CSI camera and hardware decoder."""
 
+import ctypes
 import glob
 import re
 from typing import Any
@@ -31,6 +32,28 @@ def has_plugin(name: str) -> bool:
     return bool(glob.glob(system_path(f"usr/lib/*/gstreamer-1.0/libgst{name}.so")))
 
 
+class _GError(ctypes.Structure):
+    _fields_ = [("domain", ctypes.c_uint32), ("code", ctypes.c_int), ("message", ctypes.c_char_p)]
+
+
+def check_pipeline(pipeline: str) -> None:
+    """OpenCV starts whatever part of a faulty pipeline it could parse, and waits for ever."""
+    try:
+        library = ctypes.CDLL("libgstreamer-1.0.so.0")
+    except OSError:
+        return  # this OpenCV carries its own copy
+    library.gst_init(None, None)
+    library.gst_parse_launch.restype = ctypes.c_void_p
+    error = ctypes.POINTER(_GError)()
+    parsed = library.gst_parse_launch(pipeline.encode(), ctypes.byref(error))
+    if parsed:
+        library.gst_object_unref(ctypes.c_void_p(parsed))
+    if error:
+        message = error.contents.message.decode(errors="replace")
+        library.g_error_free(error)
+        raise StreamError(f"GStreamer says: {message}. Mend the pipeline, or install that plugin")
+
+
 def _open(pipeline: str, spec: SourceSpec, **mode: Any) -> Stream:
     if not has_gstreamer():
         vendors = glob.glob(system_path("usr/lib/python3*/dist-packages/cv2*"))
@@ -41,6 +64,7 @@ def _open(pipeline: str, spec: SourceSpec, **mode: Any) -> Stream:
                 "run `pip3 uninstall opencv-python opencv-python-headless` and deploy again"
             )
         raise StreamError(f"the OpenCV in {cv2.__file__} is built without GStreamer. {fix}")
+    check_pipeline(pipeline)
     capture = open_capture(pipeline, cv2.CAP_GSTREAMER, timeout_s(spec))
     if not capture.isOpened():
         raise StreamError(f"GStreamer did not start it. To see why: gst-launch-1.0 {pipeline}")
