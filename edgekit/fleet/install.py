@@ -20,7 +20,7 @@ from edgekit.fleet.survey import Survey, packages_for
 from edgekit.fleet.wheels import fetch
 from edgekit.runtime.errors import EdgekitError
 from edgekit.runtime.files import sha256_file
-from edgekit.runtime.progress import FIRST_INTERVAL_S
+from edgekit.runtime.progress import FIRST_INTERVAL_S, LONGEST_INTERVAL_S
 from edgekit.runtime.wire import CHUNK_BYTES
 
 LOCK_WAIT_S = 60.0
@@ -56,7 +56,7 @@ def upload(link: Link, content: dict[str, Path], missing: dict[str, int]) -> Non
 
 def _send(link: Link, content: dict[str, Path], missing: dict[str, int]) -> None:
     total = sum(content[digest].stat().st_size - at for digest, at in missing.items())
-    done, said = 0, time.monotonic()
+    done, said, interval_s = 0, time.monotonic(), FIRST_INTERVAL_S
     if total > 1e6:
         log.info("%s: sending %.1f MB", link.board.name, total / 1e6)
     for digest, at in missing.items():
@@ -69,9 +69,9 @@ def _send(link: Link, content: dict[str, Path], missing: dict[str, int]) -> None
                 message = {"chunk": digest, "at": at, "zlib": compress}
                 link.send(message, packed if compress else data)
                 at, done = at + len(data) or 1, done + len(data)
-                if time.monotonic() - said > FIRST_INTERVAL_S:
+                if time.monotonic() - said > interval_s:
                     log.info("%s: sent %.0f of %.0f MB", link.board.name, done / 1e6, total / 1e6)
-                    said = time.monotonic()
+                    said, interval_s = time.monotonic(), min(2 * interval_s, LONGEST_INTERVAL_S)
 
 
 def install(link: Link, release: Release, timeout_s: float = TIMEOUT_S) -> dict[str, Any]:

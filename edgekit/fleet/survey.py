@@ -24,8 +24,9 @@ from edgekit.fleet.wheels import NoWheelError, Platform, resolve
 _ALTERNATIVES = [("ai-edge-litert", "tflite-runtime")]
 # It imports under NumPy 2, and then fails to load any model.
 _NEEDS = {"tflite-runtime": ["numpy<2"]}
-# By module. That NumPy dies of an illegal instruction on Jetson.
-_BASE = {"numpy": "numpy!=1.19.5", "cv2": "opencv-python-headless"}
+# It links against torch without saying so, and was built for the one beside it here.
+_LINKED = {"executorch": "torch"}
+_BASE = {"numpy": "numpy", "cv2": "opencv-python-headless"}
 _WITHOUT_WHEELS = [
     SystemPart(name="NumPy", module="numpy", apt=["python3-numpy"]),
     SystemPart(name="OpenCV", module="cv2", apt=["python3-opencv"]),
@@ -145,6 +146,15 @@ def _attempts(runtime: Runtime) -> Iterator[tuple[str | None, list[str]]]:
         yield wheel, [wheel]
 
 
+def _needs(found: Survey, wheel: str) -> list[str]:
+    """What a wheel requires and does not declare."""
+    linked = _LINKED.get(wheel)
+    if linked and not found.modules.get(linked):
+        release = _release(_installed_here(linked))
+        return [f"{linked}~={release}" if release else linked]
+    return _NEEDS.get(wheel, []) if found.platform.is_mainstream else []
+
+
 def _resolve(
     found: Survey, runtime: Runtime, extra: list[str]
 ) -> tuple[str | None, dict[str, str]]:
@@ -157,9 +167,9 @@ def _resolve(
     base = [wheel for module, wheel in _BASE.items() if not found.modules.get(module)] + extra
     present = {"numpy": _release(numpy) or ""} if numpy else {}
     for wheel, wanted in _attempts(runtime):
-        needs = _NEEDS.get(wheel or "", []) if found.platform.is_mainstream else []
+        needs = _needs(found, wheel or "")
         with contextlib.suppress(NoWheelError):
-            send = resolve(found.platform, base + wanted + needs, present)
+            send = resolve(found.platform, wanted + needs + base, present)
             if found.modules["numpy"]:
                 send.pop("numpy", None)
             return wheel, send

@@ -70,7 +70,9 @@ def _uv(*words: str | Path) -> str:
         return done.stdout
     said = " ".join(re.sub(r"[^\x20-\x7e\n]", "", done.stderr).split())
     is_absent = "No solution found" in said or "No matching distribution" in said
-    if is_absent and not re.search("network was disabled|NewConnectionError", said):
+    if is_absent and not re.search(
+        "network was disabled|could not be queried|NewConnectionError", said
+    ):
         log.debug("%s", said)
         raise NoWheelError(said)
     raise EdgekitError(

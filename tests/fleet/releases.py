@@ -4,9 +4,11 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from edgekit.fleet.link import Link
 from edgekit.workflows.deploy import deploy
 from edgekit.workflows.status import status
 from tests.support.models import write_recipe
+from tests.support.servers import until
 from tests.support.sshd import fleet_options
 
 PLAN = {"edgekit_plan": {"workers": 1, "threads": 1}}  # so that no board measures its own
@@ -63,3 +65,18 @@ def decoder_recipe(folder, releases, on_board, **keys):
     )
     output = {"decoder": "decode.py:decode"}
     return write_recipe(folder, task="detect", output=output, source=releases.source, **keys)
+
+
+def cut_at(monkeypatch, board, stage, wait=lambda: True):
+    """The link breaks once, just after the host has sent that request."""
+    real, cuts = Link.send, []
+
+    def sending(link, message, payload=b""):
+        real(link, message, payload)
+        if stage in (message.get("do"), *message) and not cuts:
+            cuts.append(stage)
+            until(wait)
+            board.cut_connections()
+
+    monkeypatch.setattr(Link, "send", sending)
+    return cuts

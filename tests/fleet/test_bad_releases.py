@@ -32,7 +32,9 @@ def serving(tmp_path_factory, releases):
     [
         ("rows[0][:4] = 25, 25, 31, 31", {}, "failed", "wrong answers"),
         ("serving and os.abort()", {}, "reverted", "SIGABRT"),
-        ("serving and calls > 6 and os._exit(3)", {}, "reverted", "status 3"),
+        pytest.param(
+            "serving and calls > 6 and os._exit(3)", {}, "reverted", "status 3", marks=slow
+        ),
         ("time.sleep(0.06 * serving)", {"budget": {"min_fps": 19}}, "reverted", "too slow"),
         ("time.sleep(0.02 * serving)", {"budget": {"max_age_ms": 10}}, "reverted", "too late"),
         pytest.param("time.sleep(1e4)", {}, "failed", "hung", marks=slow),
@@ -81,6 +83,7 @@ def test_a_hung_service_is_restarted(tmp_path, releases):
         assert look(board)["release"] == good and not psutil.pid_exists(hung)
 
 
+@slow
 def test_a_failed_first_release_leaves_nothing_running(board, releases, tmp_path):
     entry = send(board, decoder_recipe(tmp_path / "bad", releases, "serving and os.abort()"))
     assert (entry["status"], entry["release"], look(board)["launcher_pid"]) == (
@@ -129,6 +132,7 @@ def test_a_full_disk_is_refused_beforehand_and_nothing_is_lost(board, releases):
         subprocess.run(["umount", "--lazy", board.home], check=True)
 
 
+@slow
 def test_a_board_short_of_memory_pauses_and_the_gap_is_told(board, releases):
     send(board, releases.bundles[0], releases.source)
     (board.sysroot / "proc/meminfo").write_text("MemTotal: 400000 kB\nMemAvailable: 60000 kB\n")

@@ -6,7 +6,6 @@ import stat
 
 import pytest
 
-from edgekit.fleet.link import Link
 from edgekit.runtime.errors import EdgekitError, InputError
 from edgekit.runtime.exchange import exchange
 from edgekit.workflows.doctor import doctor
@@ -163,8 +162,8 @@ def test_a_newer_state_is_refused_and_kept(board, releases):
 
 
 def test_a_damaged_agent_is_sent_again(board):
-    with Link(board.board):
-        (store,) = board.home.glob("trees/*/edgekit/agent/releases/store.py")
+    look(board)
+    (store,) = board.home.glob("trees/*/edgekit/agent/releases/store.py")
     whole = store.read_bytes()
     store.write_text("def (")
     shutil.rmtree(store.parent / "__pycache__", ignore_errors=True)

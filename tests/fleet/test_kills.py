@@ -15,7 +15,7 @@ from edgekit.fleet import update
 from edgekit.fleet.link import Link
 from edgekit.workflows.build import build
 from tests.fleet import killer
-from tests.fleet.releases import look, options_for, send
+from tests.fleet.releases import cut_at, look, options_for, send
 from tests.support.models import color_classifier, write_recipe
 from tests.support.servers import until
 from tests.support.sshd import kill_board_processes
@@ -72,28 +72,18 @@ def test_a_kill_at_each_file_system_step(board, releases, tmp_path, monkeypatch,
     assert_good(board, [built.id])
 
 
+@slow
 def test_a_release_that_takes_the_board_down_is_given_up(board, releases, tmp_path):
     good = send(board, releases.bundles[0], releases.source)
-    (tmp_path / "fatal.py").write_text("import os\nos.kill(os.getppid(), 9)\ndef take(m): pass\n")
-    entry = send(board, write_recipe(tmp_path, sinks=[{"python": "fatal.py:take"}]))
+    (tmp_path / "fatal.py").write_text(
+        "import json, os\n"
+        f"os.kill(json.load(open('{board.home}/run/launcher.lock'))['pid'], 9)\n"
+        "def take(message): pass\n"
+    )
+    entry = send(board, write_recipe(tmp_path, sinks=[{"python": "fatal.py:take"}]), trial_s=60)
     assert (entry["status"], entry["release"]) == ("reverted", good["release"])
     assert "went down" in entry["reason"]
     assert (board.home / "logs/agent.log").read_text().count("trying") == 1 + 2
-
-
-def cut_at(monkeypatch, board, stage, wait=lambda: True):
-    """The link breaks once, just after the host has sent that request."""
-    real, cuts = Link.send, []
-
-    def sending(link, message, payload=b""):
-        real(link, message, payload)
-        if stage in (message.get("do"), *message) and not cuts:
-            cuts.append(stage)
-            until(wait)
-            board.cut_connections()
-
-    monkeypatch.setattr(Link, "send", sending)
-    return cuts
 
 
 @slow

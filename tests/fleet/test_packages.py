@@ -40,7 +40,7 @@ def test_a_feature_counts_only_if_every_core_has_it():
 
 def test_an_old_jetson_gets_the_wheels_that_run_on_it():
     sent = packages_for(surveyed("jetson-nano", "aarch64", "3.6", "2.27"), "onnxruntime").send
-    assert (sent["onnxruntime"], sent["numpy"]) == ("1.10.0", "1.19.4")
+    assert (sent["onnxruntime"], sent["numpy"]) == ("1.10.0", "1.19.5")
 
 
 def test_tflite_runtime_stands_in_where_litert_has_no_wheel():

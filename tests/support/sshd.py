@@ -108,6 +108,10 @@ class Loopback:
             self.sshd.kill()
             self.sshd.wait()
 
+    def power_off(self):
+        self.go_offline()
+        kill_board_processes(self.user_home)
+
 
 @contextlib.contextmanager
 def loopback_board(
@@ -153,8 +157,7 @@ def loopback_board(
         )
         yield board
     finally:
-        board.go_offline()
-        kill_board_processes(board.user_home)
+        board.power_off()
 
 
 def _bare_python(folder, python):
