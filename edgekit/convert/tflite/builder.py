@@ -97,23 +97,25 @@ class Builder:
         return self.reshape(self._made[key], shape)
 
     def _reorder(self, view: View) -> Tensor:
-        order = stored_order(view)
+        order, early = stored_order(view), self.dialect.early_armnn
         as_stored = view.rank <= 4 and pick(view.shape, order) == view.tensor.shape
-        if as_stored and view_of(view.tensor, view.shape, order).runs == view.runs:
+        if as_stored and not early and view_of(view.tensor, view.shape, order).runs == view.runs:
             return self._permute(view.tensor, np.argsort(order))
         lying = sorted(view.runs, key=lambda run: -run[1])
-        if len(lying) <= self.dialect.transpose_rank:
+        if len(lying) <= self.dialect.transpose_rank and not early:
             tensor = self.reshape(view.tensor, [length for length, _ in lying])
             return self._permute(tensor, [lying.index(run) for run in view.runs])
         # Too many axes for one op: bring the first misplaced run forward, and go on from there.
         to = next(at for at, run in enumerate(view.runs) if run != lying[at])
         at = lying.index(view.runs[to])
-        parts = [lying[:to], lying[to:at], [lying[at]], lying[at + 1 :]]
+        if early:  # Arm NN 20.08 hands CpuAcc a wrong order for all but NHWC to NCHW and back
+            parts, swap = [lying[:to], [], lying[to:at], lying[at:]], [0, 3, 1, 2]
+        else:
+            parts, swap = [lying[:to], lying[to:at], [lying[at]], lying[at + 1 :]], [0, 2, 1, 3]
         tensor = self.reshape(view.tensor, [prod(length for length, _ in part) for part in parts])
-        lying.insert(to, lying.pop(at))
+        order = [view.runs.index(run) for part in pick(parts, swap) for run in part]
         lengths = [length for length, _ in view.runs]
-        order = [view.runs.index(run) for run in lying]
-        return self.store(view_of(self._permute(tensor, [0, 2, 1, 3]), lengths, order))
+        return self.store(view_of(self._permute(tensor, swap), lengths, order))
 
     def _permute(self, tensor: Tensor, order: Any) -> Tensor:
         return self.emit("TRANSPOSE", [tensor, integers(order)], pick(tensor.shape, order))

@@ -117,7 +117,9 @@ class _Rewriter:
             op.inputs = inputs
             return None
         elif op.code == "CONCATENATION":
-            quant = quant or (own if all(tensor.quant == own for tensor in inputs) else None)
+            # Zero lies on every grid.
+            alike = all(t.quant == own if t.data is None else not t.data.any() for t in inputs)
+            quant = quant or (own if alike else None)
             inputs = [self._on_grid(tensor, quant, op) for tensor in op.inputs] if quant else []
         elif op.code in _FIXED:
             quant = _FIXED[op.code] if quant or self._gates_a_rounded_product(result) else None

@@ -60,6 +60,10 @@ for _codes, _table, _kinds in (
     KERNELS |= dict.fromkeys(_codes.split(), (_table, _kinds))
 
 
+# Arm NN 20.08 has no such int8 activations on CpuAcc, and pads with 0 and not the zero point.
+_NOT_IN_EARLY_INT8 = {"HARD_SWISH", "LEAKY_RELU", "PAD"}
+
+
 @dataclass(frozen=True)
 class Dialect:
     """What one runtime reads."""
@@ -90,6 +94,8 @@ class Dialect:
     def has(self, code: str, kind: str = "float32", version: int = 1) -> bool:
         known = code in KERNELS and kind in KERNELS[code][1]
         if not known or (self.only is not None and code not in self.only):
+            return False
+        if self.early_armnn and kind == "quantized" and code in _NOT_IN_EARLY_INT8:
             return False
         return first_release(code, max(version, KERNELS[code][1][kind])) <= self.release
 

@@ -77,6 +77,8 @@ def _faults(model: schema.ModelT, dialect: Dialect) -> list[str]:
             name, vars(op.builtinOptions or op)
         ):
             faults.append(f"{name} with half_pixel_centers or align_corners")
+        elif name == "PAD" and scales_of(inputs[0]) and not dialect.has(name, "quantized"):
+            faults += ["quantized PAD"] if inputs[0].quantization.zeroPoint.any() else []
         elif name == "DEQUANTIZE" and inputs[0].type == schema.TensorType.FLOAT16:
             faults += [] if dialect.half_weights else ["fp16 weights"]
     outside = any(buffer.offset > 1 for buffer in model.buffers)

@@ -1,4 +1,4 @@
-"""One function an ONNX op. The first paragraph of its docstring is its row in docs/tflite.md."""
+"""One function an ONNX op. Its docstring is its row in docs/tflite.md."""
 
 from edgekit.convert.tflite.node import Handler
 from edgekit.convert.tflite.ops import (

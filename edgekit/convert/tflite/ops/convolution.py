@@ -4,9 +4,8 @@ import numpy as np
 from ai_edge_litert.schema_py_generated import Padding
 
 from edgekit.convert.tflite.builder import Builder, integers, literal, map_constant
-from edgekit.convert.tflite.graph import FLOAT, Unsupported
+from edgekit.convert.tflite.graph import FLOAT, Tensor, Unsupported
 from edgekit.convert.tflite.node import Handler, Node
-from edgekit.convert.tflite.ops.broadcast import add
 from edgekit.convert.tflite.ops.pieces import cut, join, pad_with_op
 from edgekit.convert.tflite.ops.stems import Convolution, absorb_focus, absorb_pad, pair_pixels
 from edgekit.convert.tflite.ops.windows import (
@@ -96,6 +95,17 @@ def _cropping(node: Node, windows: list[Window]) -> list[range]:
     return spans
 
 
+def _convolve_spread(b: Builder, x: View, kernel: Tensor, bias: View, strides: list[int]) -> View:
+    """A transposed convolution's full result: zeros between the pixels, and the kernel flipped."""
+    (n, c, h, w), (down, across) = x.shape, strides
+    gaps = [(0, 0)] * 3 + [(0, down - 1), (0, 0), (0, across - 1)]
+    x = pad_with_op(b, x.reshape(n, c, h, 1, w, 1), gaps).reshape(n, c, h * down, w * across)
+    flipped = map_constant(kernel, lambda array: array[:, ::-1, ::-1].transpose(0, 3, 1, 2))
+    axes = zip(x.shape[2:], flipped.shape[2:], strides, strict=True)
+    windows = [Window(n, side, before=side - 1, after=side - stride) for n, side, stride in axes]
+    return convolve(b, x, view_of(flipped), bias, windows)
+
+
 def conv_transpose(b: Builder, node: Node) -> View:
     """TRANSPOSE_CONV, in 1 or 2 dimensions, with constant weights.
 
@@ -120,6 +130,10 @@ def conv_transpose(b: Builder, node: Node) -> View:
             result[rows, taps[0], taps[1], columns] = block.transpose(1, 2, 3, 0)
         return result
 
+    kernel, bias = map_constant(weights.tensor, dense), _bias(node, each * groups)
+    if b.dialect.early_armnn:  # its own op has no bias, and is wrong for most shapes
+        result = _convolve_spread(b, x, kernel, bias, [w.stride for w in windows])
+        return like_input(cut(b, result, {2: spans[0], 3: spans[1]}), node[0])
     axes = list(zip(windows, sides, spans, strict=True))
     same = all(
         span == range((side - w.stride) // 2, (side - w.stride) // 2 + w.length * w.stride)
@@ -127,18 +141,13 @@ def conv_transpose(b: Builder, node: Node) -> View:
     )
     lengths = [len(span) if same else (w.length - 1) * w.stride + side for w, side, span in axes]
     shape = (x.shape[0], each * groups, *lengths)
-    operands = [integers(pick(shape, NHWC)), map_constant(weights.tensor, dense), b.store(x, NHWC)]
-    bias = _bias(node, shape[1])
-    if not b.dialect.early_armnn:
-        operands.append(b.store(bias))
+    operands = [integers(pick(shape, NHWC)), kernel, b.store(x, NHWC), b.store(bias)]
     options = {"strideH": windows[0].stride, "strideW": windows[1].stride}
     options["padding"] = Padding.SAME if same else Padding.VALID
     tensor = b.emit("TRANSPOSE_CONV", operands, pick(shape, NHWC), x.dtype, **options)
     result = view_of(tensor, shape, NHWC)
     if not same:
         result = cut(b, result, {2: spans[0], 3: spans[1]})
-    if node.has(2) and b.dialect.early_armnn:
-        result = add(b, result, bias.reshape(bias.size, 1, 1))
     return like_input(result, node[0])
 
 

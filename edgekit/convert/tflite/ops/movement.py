@@ -5,11 +5,18 @@ from math import prod
 
 import numpy as np
 
-from edgekit.convert.tflite.builder import Builder, literal
+from edgekit.convert.tflite.builder import Builder
 from edgekit.convert.tflite.graph import Unsupported
 from edgekit.convert.tflite.node import Handler, Node
 from edgekit.convert.tflite.ops.indexing import take
-from edgekit.convert.tflite.ops.pieces import cut, expand, join, pad_with_edge, pad_with_op
+from edgekit.convert.tflite.ops.pieces import (
+    cut,
+    expand,
+    join,
+    pad_with_edge,
+    pad_with_op,
+    pad_with_value,
+)
 from edgekit.convert.tflite.views import View
 
 
@@ -94,20 +101,15 @@ def pad(b: Builder, node: Node) -> View:
     if x.size == 0:
         raise Unsupported("crops everything away")
     value = node.array(2, "value").item() if node.has(2) and node[2].size else 0
-    if mode == "constant" and value == 0:
-        return pad_with_op(b, x, pads)
+    if mode == "constant":
+        return pad_with_value(b, x, pads, value) if value else pad_with_op(b, x, pads)
     if mode == "edge":
         return pad_with_edge(b, x, pads)
     mirrors = all(max(pair) < length for pair, length in zip(pads, x.shape, strict=True))
     if mode == "reflect" and mirrors and b.dialect.has("MIRROR_PAD"):
         return pad_with_op(b, x, pads, "MIRROR_PAD", mode=0)
     for axis, pair in enumerate(pads):
-        if mode == "constant":
-            shapes = [(*x.shape[:axis], amount, *x.shape[axis + 1 :]) for amount in pair]
-            before, after = (literal(np.full(shape, value), x.dtype) for shape in shapes)
-            x = join(b, [before, x, after], axis)
-        else:
-            x = take(b, x, np.pad(np.arange(x.shape[axis]), pair, mode), axis)
+        x = take(b, x, np.pad(np.arange(x.shape[axis]), pair, mode), axis)
     return x
 
 

@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from edgekit.convert.tflite.builder import Builder, integers, literal, map_constant
-from edgekit.convert.tflite.graph import FLOAT, Unsupported
+from edgekit.convert.tflite.graph import FLOAT, ROUNDING, Unsupported
 from edgekit.convert.tflite.ops.broadcast import mul
 from edgekit.convert.tflite.views import View, group_axes, grouped, pick, stored_order, view_of
 
@@ -82,6 +82,9 @@ def pad_with_op(b: Builder, x: View, pads: Pads, code: str = "PAD", **options: i
     touched = [axis for axis, pair in enumerate(pads) if any(pair)]
     if not touched:
         return x
+    rounded = x.tensor.maker and x.tensor.maker.code == ROUNDING
+    if code == "PAD" and rounded and not b.dialect.has(code, "quantized"):
+        return pad_with_value(b, x, pads, 0)
     order = stored_order(x)
     groups, axes = _flatten_around(x.shape, order, set(touched))
     if len(groups) > 4:
@@ -94,6 +97,14 @@ def pad_with_op(b: Builder, x: View, pads: Pads, code: str = "PAD", **options: i
     amounts = integers([(0, 0) if axis is None else pads[axis] for axis in axes])
     result = b.emit(code, [tensor, amounts], grouped(pick(shape, order), groups), **options)
     return view_of(result, shape, order, x.dtype)
+
+
+def pad_with_value(b: Builder, x: View, pads: Pads, value: float) -> View:
+    for axis, pair in enumerate(pads):
+        shapes = [(*x.shape[:axis], amount, *x.shape[axis + 1 :]) for amount in pair]
+        before, after = (literal(np.full(shape, value), x.dtype) for shape in shapes)
+        x = join(b, [before, x, after], axis)
+    return x
 
 
 def pad_with_edge(b: Builder, x: View, pads: Pads) -> View:
