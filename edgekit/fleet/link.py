@@ -58,8 +58,8 @@ def _local_pipe(code: str) -> Iterator[Pipe]:
             # In a session of its own, as it would be behind sshd: Ctrl-C is the host's to handle.
             process = subprocess.Popen(
                 [sys.executable, "-c", code],
-                stdin=theirs,
-                stdout=theirs,
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
                 stderr=errors,
                 start_new_session=True,
             )

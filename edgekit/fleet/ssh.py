@@ -140,7 +140,8 @@ def _socket(route: Route) -> Iterator[tuple[socket.socket, Callable[[], str]]]:
     ours, theirs = socket.socketpair()
     with ours, tempfile.TemporaryFile("w+", errors="replace") as errors:
         with theirs:
-            proxy = subprocess.Popen(route.proxy, stdin=theirs, stdout=theirs, stderr=errors)
+            end = theirs.fileno()
+            proxy = subprocess.Popen(route.proxy, stdin=end, stdout=end, stderr=errors)
 
         def said() -> str:
             errors.seek(0)

@@ -45,7 +45,8 @@ def run(request: Dict[str, Any], context: Context) -> Dict[str, Any]:
     from edgekit.runtime.model import open_model
     from edgekit.runtime.references import check_references
 
-    options, prepared, started = RunOptions(cache=context.cache), {}, time.monotonic()
+    options, started = RunOptions(cache=context.cache), time.monotonic()
+    prepared: Dict[str, Any] = {}
     if hasattr(backend, "prepare"):
         context.doing(f"preparing the model for {manifest.target}", PREPARE_S)
         prepared = backend.prepare(context.bundle, manifest, options) or {}

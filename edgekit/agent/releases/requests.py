@@ -148,7 +148,7 @@ class Requests:
 
     def do_call(self, release_id: str, order: Dict[str, Any], added: List[str]) -> Any:
         # This host's agent runs it, since the request is in this host's words.
-        release = dict(releases.installed(self.home, release_id), agent=self.agent)
+        release: Release = dict(releases.installed(self.home, release_id), agent=self.agent)
         return run_job(self.home, dict(release, packages=release["packages"] + added), order)
 
     def do_pause(self) -> None:

@@ -17,7 +17,7 @@ def _camera_trouble(status: Optional[Status]) -> str:
     if not status:
         return "the agent does not answer"
     cameras = [camera for camera in status["cameras"] if camera["state"] != "streaming"]
-    said = [f"{camera['name']}: {camera.get('error') or camera['state']}" for camera in cameras]
+    said = [f"{camera['source']}: {camera['error'] or camera['state']}" for camera in cameras]
     return "; ".join(said or status["problems"] or [status["last_error"] or "the model is silent"])
 
 
