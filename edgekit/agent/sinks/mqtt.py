@@ -58,7 +58,7 @@ class Mqtt(Sink):
 
     def _topic_of(self, message: Message) -> str:
         def level(match: Any) -> str:
-            return re.sub("[+#/]", "_", str(message.fields[match.group(1)]))
+            return re.sub("[+#/]", "_", str(getattr(message, match.group(1))))
 
         return re.sub(r"\{(board|camera)\}", level, self._topic)
 

@@ -1,32 +1,41 @@
 """What every kind of sink provides, and the message that it is given."""
 
+import contextlib
 import json
 import ssl
-from typing import Any, Dict, Optional, Sequence
+from typing import Any, Dict, Sequence, Union
 
 from edgekit.runtime.answers import json_fields
 from edgekit.runtime.errors import EdgekitError
 
 TIMEOUT_S = 5.0
+_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
 
 
 class Message:
-    """A result on its way out. It becomes JSON once, in the thread of the first sink to need it."""
+    """A result on its way out. It becomes JSON once, for all sinks.
 
-    __slots__ = ("_line", "fields", "size")
+    A small one does so at once, because a queue of lines takes a tenth of the memory. One with
+    arrays is left to the thread of the first sink that needs it.
+    """
+
+    __slots__ = ("_content", "board", "camera", "size")
 
     def __init__(self, fields: Dict[str, Any]) -> None:
-        self.fields = fields
-        self._line: Optional[bytes] = None
+        self.board, self.camera = fields["board"], fields["camera"]
+        self._content: Union[bytes, Dict[str, Any]] = fields
         arrays = [fields["mask"]] if "mask" in fields else fields.get("outputs", {}).values()
-        entries = len(fields.get("detections") or fields.get("classes") or ())
-        self.size = 1000 + 700 * entries + sum(array.nbytes for array in arrays)  # in memory
+        self.size = 1000 + sum(array.nbytes for array in arrays)  # in memory
+        if not arrays:
+            with contextlib.suppress(ValueError):  # each sink will meet it again, and count it
+                self.size = len(self.line())
 
     def line(self) -> bytes:
-        if self._line is None:
-            text = json.dumps(json_fields(self.fields), separators=(",", ":"), allow_nan=False)
-            self._line = text.encode()
-        return self._line
+        """Raises `ValueError` for a score that is not finite, which JSON cannot hold."""
+        content = self._content
+        if isinstance(content, dict):
+            content = self._content = _ENCODER.encode(json_fields(content)).encode()
+        return content
 
 
 class Refused(EdgekitError):
