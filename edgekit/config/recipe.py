@@ -130,7 +130,7 @@ class Budget(Section):
 
 class Recipe(Section):
     model: Annotated[str, Field(min_length=1)]
-    name: Annotated[str, Field(pattern=r"^\w[\w .+-]*$", max_length=100)] | None = None
+    name: Annotated[str, Field(pattern=r"^[^\x00-\x1f\x7f]+$", max_length=100)] | None = None
     weights: str | None = None
     arguments: dict[str, Any] = {}  # keyword arguments for a class, factory, timm or torchvision
     allow_pickle: bool = False

@@ -21,6 +21,10 @@ MAX_VALUES = 200_000  # counted after aliases are expanded
 Key = tuple[str | int, ...]
 _INT = re.compile(r"[-+]?(0|[1-9]\d{0,17})")
 _FLOAT = re.compile(r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)")
+# Text copied from a web page has no-break spaces, which YAML does not count as spaces.
+_PASTED_SPACES = re.compile(r"^[ \xa0]+|(?<=[:,-])\xa0+", re.MULTILINE)
+_FIXES = {r"'\t'": "Indent with spaces, not tabs.", "'`'": "Remove the ``` lines around it."}
+_USUAL_FIX = "Check the indentation, and put quotes around a value that holds ': '."
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 
 
@@ -44,6 +48,7 @@ def read_yaml(path: Path, text_keys: Collection[str] = ()) -> Document:
 
 def parse_yaml(text: str, path: Path, text_keys: Collection[str] = ()) -> Document:
     document = Document(path)
+    text = _PASTED_SPACES.sub(lambda match: " " * len(match[0]), text)
     try:
         _check_depth(text, path)
         root = yaml.compose(text, yaml.BaseLoader)
@@ -51,10 +56,8 @@ def parse_yaml(text: str, path: Path, text_keys: Collection[str] = ()) -> Docume
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]
-        raise InputError(
-            f"{path}{line}: this is not valid YAML ({problem}). "
-            "Indent with spaces, and put quotes around values that hold ': '."
-        ) from error
+        fix = next((fix for sign, fix in _FIXES.items() if sign in problem), _USUAL_FIX)
+        raise InputError(f"{path}{line}: this is not valid YAML ({problem}). {fix}") from error
     if root is not None:
         document.data = _Builder(document, text_keys).value(root, ())
     return document

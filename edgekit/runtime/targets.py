@@ -29,7 +29,7 @@ TARGETS: Dict[str, Target] = {
         Target("tflite", PRECISIONS, ("ai-edge-litert",)),
         Target("armnn", PRECISIONS, ("ai-edge-litert",)),
         Target("tensorrt", PRECISIONS),
-        Target("torch2trt", ("fp32", "fp16"), ("torch", "onnx2torch"), "torch"),
+        Target("torch2trt", ("fp32", "fp16"), ("torch",), "torch"),
         Target("torchlite", ("fp32", "int8"), ("torch", "onnx2torch"), "torch"),
         Target("executorch", ("fp32", "int8"), ("torch", "onnx2torch", "executorch"), "executorch"),
     )

@@ -65,7 +65,8 @@ def test_a_recipe_reads_as_people_save_it(tmp_path, encoding, newline):
         ("model: a\noutput: {decoder: yolo5}", "Did you mean yolov5"),
         ("model: a\noutput: {labels: {a: b}}", r"output\.labels: give a list"),
         ("model: a\nsource: [a, b]", "line 2: source: give one source"),
-        ("model: a\ninput:\n\twidth: 3", "line 3: this is not valid YAML"),
+        ("model: a\ninput:\n\twidth: 3", "line 3: this is not valid YAML.*not tabs"),
+        ("```yaml\nmodel: a\n```", "line 1: .*Remove the ``` lines"),
         ("name: a", "model is missing"),
         ("", "must be a map"),
         ("\0\1\2\xff" * 9, "not a text file|not valid YAML"),
@@ -74,6 +75,10 @@ def test_a_recipe_reads_as_people_save_it(tmp_path, encoding, newline):
 def test_a_fault_is_named_with_its_line(tmp_path, text, message):
     with pytest.raises(InputError, match=f"r.yaml.*({message})"):
         read(tmp_path, text)
+
+
+def test_no_break_spaces_from_a_web_page_count_as_spaces(tmp_path):
+    assert read(tmp_path, "model: a\ninput:\n  width: 3".replace(" ", "\xa0")).input.width == 3
 
 
 def test_paths_are_relative_to_the_recipe(tmp_path):
