@@ -41,7 +41,8 @@ class Comparison:
             if change.verdict == "worse"
         ]
         place = " on ".join(filter(None, (self.after.model, self.after.name)))
-        return f"{place}: {'; '.join(worse)}." if worse else None
+        doubt = " The two runs had different sources." * (self.before.sources != self.after.sources)
+        return f"{place}: {'; '.join(worse)}.{doubt}" if worse else None
 
 
 def _by_conditions(runs: Sequence[Run]) -> dict[tuple[str, str, bool], list[Run]]:

@@ -18,6 +18,7 @@ def keep(*runs):
         (run(fps=40), None),
         (run(fps=15), "frames a second went from 20.0 to 15.0 (-25.0%)"),
         (run(age_ms={"p50": 200}), "age p50"),
+        (run(fps=15, source="other.mp4"), "different sources"),
         (run(peak_rss_mb=200), "memory"),
         (run(accuracy=accuracy(0.96)), "accuracy (mAP)"),
         (run(accuracy=accuracy(0.5) | {"metric": "agreement"}), None),

@@ -38,6 +38,17 @@
   when: edgekit_python_version == ''
   changed_when: true
 
+- name: Look for systemd
+  ansible.builtin.stat:
+    path: /run/systemd/system
+  register: edgekit_systemd
+
+- name: Say what is lost without systemd
+  ansible.builtin.debug:
+    msg: systemd is not running, so linger is left off and a deploy will not survive a reboot.
+  when: not edgekit_systemd.stat.exists
+  tags: [note]
+
 - name: Read the device tree
   ansible.builtin.command:
     argv: [sh, -c, 'test ! -e "$0" || base64 -w 0 "$0"', "{{ edgekit_device_tree }}"]

@@ -4,4 +4,4 @@
   ansible.builtin.command:
     argv: [systemctl, try-restart, "user@{{ edgekit_account_entry.uid }}.service"]
   changed_when: true
-  when: not ansible_check_mode
+  when: edgekit_systemd.stat.exists and not ansible_check_mode

@@ -51,3 +51,4 @@
   ansible.builtin.command:
     argv: [loginctl, enable-linger, "{{ edgekit_user }}"]
     creates: /var/lib/systemd/linger/{{ edgekit_user }}
+  when: edgekit_systemd.stat.exists

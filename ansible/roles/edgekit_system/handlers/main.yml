@@ -3,3 +3,4 @@
   ansible.builtin.systemd:
     name: systemd-journald
     state: restarted
+  when: edgekit_systemd.stat.exists
