@@ -1,16 +1,22 @@
 """The files on real tflite-runtime 2.7 and 2.14, and on real Arm NN under emulation."""
 
 import contextlib
+import importlib
 
 import numpy as np
 import pytest
 
 from edgekit.config.profile import Profile, Runtime
+from edgekit.config.recipe import read_recipe
+from edgekit.convert.job import Job
+from edgekit.convert.quantize.calibrate import quantize_graph
+from edgekit.convert.sources.load import load_source
 from edgekit.convert.tflite.graph import Unsupported
-from edgekit.runtime.backends.tflite import TfliteBackend
-from edgekit.runtime.manifest import read_manifest
+from edgekit.convert.tflite.write import RULES
+from edgekit.runtime.images import read_image
 from edgekit.runtime.model import Model
-from edgekit.workflows.build import build
+from edgekit.runtime.preprocess import Preprocessor
+from edgekit.runtime.targets import TARGETS
 from tests.support.models import color_classifier
 from tests.support.real import real_recipe
 from tests.tflite.lowering import (
@@ -58,22 +64,32 @@ def test_arm_nn_says_which_back_end_ran(tmp_path):
     assert "has no GpuAcc here" in run_files("armnn-23.08", inputs, "GpuAcc")[path]
 
 
+@pytest.fixture(scope="module")
+def resnet18(shared, tmp_path_factory):
+    """The source, and its graph in each precision."""
+    source = load_source(read_recipe(real_recipe("resnet18", tmp_path_factory.mktemp("resnet18"))))
+    model = Model(source.backend, source.task, source.feed)
+    photos = sorted((shared / "imagenet/calibration").iterdir())[:8]
+    batches = [model.prepare(model.read(photo))[0].copy() for photo in photos]
+    int8 = quantize_graph(source.graph, lambda: iter(batches), RULES)
+    return source, {"fp32": source.graph, "int8": int8}
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
 @pytest.mark.parametrize("runtime", WHEELS + ARM_NN)
-def test_resnet18_gives_the_right_classes(runtime, precision, shared, tmp_path):
-    target, version = runtime.split("-")
+def test_resnet18_gives_the_right_classes(runtime, precision, resnet18, shared, tmp_path):
+    (source, graphs), (target, version) = resnet18, runtime.split("-")
     profile = Profile(name=runtime, targets={target: Runtime(version=version)})
-    recipe = real_recipe("resnet18", tmp_path, validation=None)
-    built = build(
-        recipe, profile=profile, target=target, precision=precision, output=tmp_path / "b"
+    job = Job(
+        source, graphs[precision], precision, profile, profile.targets[target], {}, tmp_path, list
     )
-    manifest = read_manifest(built.bundle)
-    model = Model(TfliteBackend(str(built.model_file)), manifest.task, manifest.feed)
+    converted = importlib.import_module(TARGETS[target].converter).convert(job)
+    prepare, path = Preprocessor(source.task.input, converted.feed), tmp_path / converted.model_file
     classes = {"000000000285.jpg": 294, "000000000785.jpg": 795}  # a brown bear, and skis
-    photos = [model.read(shared / "coco/images" / name) for name in classes]
-    batch = [{manifest.feed.name: model.prepare(photo)[0].copy()} for photo in photos]
-    result = run_files(runtime, {built.model_file: batch})[built.model_file]
+    photos = [read_image(shared / "coco/images" / name, source.task.input) for name in classes]
+    batch = [{converted.feed.name: prepare(photo)[0].copy()} for photo in photos]
+    result = run_files(runtime, {path: batch})[path]
     assert not isinstance(result, str), result
     assert [np.argmax(*outputs.values()) for outputs in result[0]] == [*classes.values()]

@@ -38,7 +38,7 @@ def test_it_is_deployed_byte_for_byte(path):
 @pytest.mark.parametrize("kept", [0, 0.01, 0.3, 0.6, 0.9])
 def test_a_cut_off_file_is_named(path, kept):
     path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept)])
-    with pytest.raises(InputError, match=r"ready.tflite is (cut off|not a TFLite file)"):
+    with pytest.raises(InputError, match=r"ready.tflite is (empty|cut off|not a TFLite file)"):
         built(path)
 
 

@@ -81,7 +81,7 @@ def read_tflite(path: Path) -> Described:
         # It takes the pixels themselves, whatever the metadata says of its float original.
         facts = {key: value for key, value in facts.items() if not key.startswith("input.")}
     shape = [] if given.shape is None else [int(length) for length in given.shape]
-    free = [] if given.shapeSignature is None else np.flatnonzero(given.shapeSignature < 0)
+    free = np.flatnonzero(False if given.shapeSignature is None else given.shapeSignature < 0)
     return Described(
         str(path),
         tflite=path,

@@ -113,6 +113,8 @@ class Builder:
         else:
             parts, swap = [lying[:to], lying[to:at], [lying[at]], lying[at + 1 :]], [0, 2, 1, 3]
         tensor = self.reshape(view.tensor, [prod(length for length, _ in part) for part in parts])
+        if early and not (tensor.maker and tensor.maker.code == "RESHAPE"):
+            tensor = self.copy(tensor, tensor.shape)  # or its optimiser moves the op up, wrongly
         order = [view.runs.index(run) for part in pick(parts, swap) for run in part]
         lengths = [length for length, _ in view.runs]
         return self.store(view_of(self._permute(tensor, swap), lengths, order))

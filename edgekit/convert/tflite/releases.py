@@ -48,7 +48,9 @@ _NEW_IN: dict[Release, str] = {
 def first_release(code: str, version: int) -> Release:
     if code.startswith("STABLEHLO"):
         return NEWEST
-    entries = ((r, *entry.split(":")) for r, text in _NEW_IN.items() for entry in text.split())
-    return max(
-        (r for r, op, first in entries if op == code and int(first) <= version), default=OLDEST
-    )
+    found = OLDEST
+    for release, text in _NEW_IN.items():
+        firsts = dict(entry.split(":") for entry in text.split())
+        if code in firsts and int(firsts[code]) <= version:
+            found = release
+    return found

@@ -61,7 +61,9 @@ class DelegateBackend(Backend):
 
 
 class PyArmnnBackend(Backend):
-    def __init__(self, path: str, settings: Dict[str, Any], threads: int) -> None:
+    """It picks its own number of threads."""
+
+    def __init__(self, path: str, settings: Dict[str, Any]) -> None:
         import pyarmnn as ann
 
         self._ann = ann
@@ -76,7 +78,7 @@ class PyArmnnBackend(Backend):
                 f"Arm NN {ann.__version__} does not parse {path} ({error}). "
                 "Build it for this board with --device, or use --target tflite."
             ) from error
-        self._load(path, network, settings, threads)
+        self._load(path, network, settings)
         self._inputs = {
             name: self._parser.GetNetworkInputBindingInfo(0, name)
             for name in self._parser.GetSubgraphInputTensorNames(0)
@@ -87,7 +89,7 @@ class PyArmnnBackend(Backend):
         }
         self._results = ann.make_output_tensors(list(self._outputs.values()))
 
-    def _load(self, path: str, network: Any, settings: Dict[str, Any], threads: int) -> None:
+    def _load(self, path: str, network: Any, settings: Dict[str, Any]) -> None:
         """On the first back end that takes the whole model, or else on the fewest together."""
         ann, spec = self._ann, self._runtime.GetDeviceSpec()
         present = sorted(str(backend) for backend in spec.GetSupportedBackends())
@@ -102,7 +104,7 @@ class PyArmnnBackend(Backend):
         for names in choices:
             try:
                 backends = [ann.BackendId(name) for name in names]
-                options = self._options(names, settings, threads)
+                options = self._options(names, settings)
                 optimized, _ = ann.Optimize(network, backends, spec, options)
                 self._network, _ = self._runtime.LoadNetwork(optimized)
             except RuntimeError as error:
@@ -116,7 +118,7 @@ class PyArmnnBackend(Backend):
             "tflite, or add the slow CpuRef to options.armnn.backends for the layers they lack."
         )
 
-    def _options(self, names: List[str], settings: Dict[str, Any], threads: int) -> Any:
+    def _options(self, names: List[str], settings: Dict[str, Any]) -> Any:
         ann, options = self._ann, self._ann.OptimizerOptions()
         options.m_ReduceFp32ToFp16 = bool(settings.get("fp16_arithmetic"))
         if hasattr(options, "m_ModelOptions"):  # 20.08 has none, and uses every core
@@ -161,7 +163,7 @@ def open_file(path: str, settings: Dict[str, Any], threads: Optional[int] = None
     if missing is None:
         return DelegateBackend(path, settings, thread_count(threads))
     try:
-        return PyArmnnBackend(path, settings, thread_count(threads))
+        return PyArmnnBackend(path, settings)
     except ImportError as error:
         raise EdgekitError(
             f"Arm NN is not on this machine: neither its delegate ({missing}) nor PyArmNN "

@@ -16,8 +16,8 @@ try:
     import ai_edge_litert as package
     from ai_edge_litert import interpreter as tflite
 except ModuleNotFoundError:
-    import tflite_runtime as package  # type: ignore[no-redef]
-    from tflite_runtime import interpreter as tflite  # type: ignore[no-redef]
+    import tflite_runtime as package
+    from tflite_runtime import interpreter as tflite
 
 RUNTIME = package.__name__.replace("_", "-")
 _WORTH_A_VIEW = 2**16  # bytes of an output

@@ -1,5 +1,7 @@
 """Convolutions, in NHWC."""
 
+from typing import Any
+
 import numpy as np
 from ai_edge_litert.schema_py_generated import Padding
 
@@ -59,7 +61,7 @@ def convolve(b: Builder, x: View, weights: View, bias: View, windows: list[Windo
         return join(b, parts, 1)
 
     down, across = windows
-    options = {"padding": padding, "strideH": down.stride, "strideW": across.stride}
+    options: dict[str, Any] = {"padding": padding, "strideH": down.stride, "strideW": across.stride}
     options["dilationHFactor"] = down.dilation if down.kernel > 1 else 1
     options["dilationWFactor"] = across.dilation if across.kernel > 1 else 1
     if depthwise:
@@ -68,7 +70,7 @@ def convolve(b: Builder, x: View, weights: View, bias: View, windows: list[Windo
     pointwise = all(w.kernel == w.stride == 1 for w in windows)
     order = [0, *(a for a in order_ending_in(x, 1) if a)] if pointwise else list(NHWC)
     kernel = b.store(weights, (1, 2, 3, 0) if depthwise else NHWC)
-    shape = (x.shape[0], outputs, down.count, across.count)
+    shape = (x.shape[0], outputs, down.positions, across.positions)
     code = "DEPTHWISE_CONV_2D" if depthwise else "CONV_2D"
     operands = [b.store(x, order), kernel, b.store(bias)]
     return view_of(b.emit(code, operands, pick(shape, order), **options), shape, order)

@@ -34,7 +34,7 @@ def _factors(scope: Scope, name: str, depth: int) -> tuple[float, list[str]]:
     node = scope.maker(name, "Mul", "Div") if depth else None
     if node is None:
         return 1, [name]
-    factor, names = 1.0, []
+    factor, names = 1.0, list[str]()
     for index, operand in enumerate(node.proto.input):
         divides, value = node.op == "Div" and index == 1, scope.scalar(operand)
         if divides and not value:

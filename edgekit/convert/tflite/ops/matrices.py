@@ -73,7 +73,7 @@ def einsum(b: Builder, node: Node) -> View:
     if "." in left or len(terms) > 2 or any(len(set(term)) < len(term) for term in terms):
         raise Unsupported(f"has the equation {node.get('equation')}, which is not lowered")
     out = out if arrow else "".join(sorted(i for i in left if i != "," and left.count(i) == 1))
-    operands, lengths = [], {}
+    operands, lengths = [], dict[str, int]()
     for term, x in zip(terms, node.inputs, strict=True):
         alone = [at for at, i in enumerate(term) if i not in out and left.count(i) == 1]
         kept = [at for at in range(x.rank) if at not in alone]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -78,7 +79,7 @@ def join(b: Builder, parts: Sequence[View], axis: int) -> View:
     return view_of(tensors[0], shape, order, parts[0].dtype)
 
 
-def pad_with_op(b: Builder, x: View, pads: Pads, code: str = "PAD", **options: int) -> View:
+def pad_with_op(b: Builder, x: View, pads: Pads, code: str = "PAD", **options: Any) -> View:
     touched = [axis for axis, pair in enumerate(pads) if any(pair)]
     if not touched:
         return x

@@ -1,5 +1,7 @@
 """Pooling, in NHWC."""
 
+from typing import Any
+
 import numpy as np
 from ai_edge_litert.schema_py_generated import Padding
 
@@ -26,10 +28,10 @@ def _pool(b: Builder, code: str, x: View, windows: list[Window], padding: int | 
     """With no padding mode, `x` is padded already."""
     down, across = windows
     if down.kernel == across.kernel == 1:
-        spans = [range(0, w.count * w.stride, w.stride) for w in windows]
+        spans = [range(0, w.positions * w.stride, w.stride) for w in windows]
         return cut(b, x, {2: spans[0], 3: spans[1]})
-    shape = (*x.shape[:2], down.count, across.count)
-    options = {"filterHeight": down.kernel, "filterWidth": across.kernel}
+    shape = (*x.shape[:2], down.positions, across.positions)
+    options: dict[str, Any] = {"filterHeight": down.kernel, "filterWidth": across.kernel}
     options |= {"strideH": down.stride, "strideW": across.stride}
     options["padding"] = Padding.VALID if padding is None else padding
     return view_of(b.emit(code, [b.store(x, NHWC)], pick(shape, NHWC), **options), shape, NHWC)
@@ -73,7 +75,9 @@ def _counted(windows: list[Window], with_padding: bool) -> np.ndarray:
     """How many elements each window averages."""
     counts = []
     for w in windows:
-        taps = np.arange(w.count)[:, None] * w.stride + np.arange(w.kernel) * w.dilation - w.before
+        taps = (
+            np.arange(w.positions)[:, None] * w.stride + np.arange(w.kernel) * w.dilation - w.before
+        )
         low, high = (-w.before, w.length + w.after) if with_padding else (0, w.length)
         counts.append(((taps >= low) & (taps < high)).sum(axis=1))
     return np.outer(*counts)

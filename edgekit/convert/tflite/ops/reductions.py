@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from math import prod
+from typing import Any
 
 import numpy as np
 from ai_edge_litert.schema_py_generated import Padding
@@ -40,7 +41,12 @@ def reduce_axes(b: Builder, code: str, x: View, axes: Iterable[int]) -> View:
     if code == "REDUCE_MAX" and not b.dialect.has(code):
         order.sort(key=axes.__contains__)
         rows = b.store(x, order, (1, x.size // count, count, 1))
-        options = {"filterHeight": 1, "filterWidth": count, "strideH": 1, "strideW": 1}
+        options: dict[str, Any] = {
+            "filterHeight": 1,
+            "filterWidth": count,
+            "strideH": 1,
+            "strideW": 1,
+        }
         pooled = (*rows.shape[:2], 1, 1)
         result = b.emit("MAX_POOL_2D", [rows], pooled, padding=Padding.VALID, **options)
         return view_of(result, shape, order)
@@ -96,7 +102,7 @@ def cumulative_sum(b: Builder, node: Node) -> View:
     x = b.cast(node[0], node[0].dtype)
     axis = node.numbers(1, "axis")[0] % x.rank
     tensor = b.store(x, None, (prod(x.shape[:axis]), x.shape[axis], prod(x.shape[axis + 1 :])))
-    options = {name: bool(node.get(name)) for name in ("exclusive", "reverse")}
+    options: dict[str, Any] = {name: bool(node.get(name)) for name in ("exclusive", "reverse")}
     return view_of(b.emit("CUMSUM", [tensor, integers(1)], **options), x.shape)
 
 

@@ -3,6 +3,7 @@
 A TFLite op is used only if its own matrices are the same, so no table of modes can be wrong.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +16,8 @@ from edgekit.convert.tflite.ops.matrices import dense
 from edgekit.convert.tflite.ops.pieces import repeat_each
 from edgekit.convert.tflite.views import View, pick, stored_order, view_of
 
-_SAMPLINGS: tuple[dict[str, bool], ...] = ({}, {"halfPixelCenters": True}, {"alignCorners": True})
-_ROUNDINGS = {
+_SAMPLINGS: tuple[dict[str, Any], ...] = ({}, {"halfPixelCenters": True}, {"alignCorners": True})
+_ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "floor": np.floor,
     "ceil": np.ceil,
     "round_prefer_floor": lambda at: np.ceil(at - 0.5),

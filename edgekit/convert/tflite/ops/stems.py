@@ -123,9 +123,9 @@ def pair_pixels(b: Builder, conv: Convolution) -> Convolution:
         return array.transpose(0, 3, 1, 2)
 
     stride, before = across.stride // 2, (across.before + left) // 2
-    after = (across.count - 1) * stride + kernel - before - w // 2
+    after = (across.positions - 1) * stride + kernel - before - w // 2
     window = Window(w // 2, kernel, stride, 1, before, max(after, 0))
-    if window.count != across.count:
+    if window.positions != across.positions:
         return conv
     x = _picture(b.store(x, NHWC, (n, h, w // 2, 2 * c)))
     return Convolution(x, view_of(map_constant(weights.tensor, paired)), [down, window])

@@ -27,7 +27,7 @@ class Window(NamedTuple):
         return (self.kernel - 1) * self.dilation + 1
 
     @property
-    def count(self) -> int:
+    def positions(self) -> int:
         room = self.length + self.before + self.after - self.reach
         count = (-(-room // self.stride) if self.ceil else room // self.stride) + 1
         starts_in_padding = (count - 1) * self.stride >= self.length + self.before
@@ -36,7 +36,7 @@ class Window(NamedTuple):
     @property
     def used(self) -> tuple[int, int]:
         """The padding that some window covers."""
-        end = (self.count - 1) * self.stride + self.reach
+        end = (self.positions - 1) * self.stride + self.reach
         return self.before, max(end - self.before - self.length, 0)
 
     def same(self, lower: bool = False) -> "Window":
@@ -75,15 +75,15 @@ def windows_of(node: Node, kernel: Any) -> list[Window]:
 
 def built_in_padding(windows: list[Window]) -> int | None:
     """TFLite's padding mode for these windows, if one fits."""
-    if min(window.count for window in windows) < 1:
+    if min(window.positions for window in windows) < 1:
         raise Unsupported("has a kernel that is larger than its input")
     if not any(any(window.used) for window in windows):
         return int(Padding.VALID)
     # With a stride that skips the last pixels, SAME's padding would be negative. The XNNPACK in
     # tflite-runtime 2.14 then gives wrong numbers.
-    if any((w.count - 1) * w.stride + w.reach < w.length for w in windows):
+    if any((w.positions - 1) * w.stride + w.reach < w.length for w in windows):
         return None
-    if all((w.count, w.before) == (w.same().count, w.same().before) for w in windows):
+    if all((w.positions, w.before) == (w.same().positions, w.same().before) for w in windows):
         return int(Padding.SAME)
     return None
 
