@@ -1,6 +1,7 @@
 """MQTT through paho, whose loop is driven from the sink's own thread. paho 1.6 and 2 both serve."""
 
 import re
+import socket
 import time
 from typing import Any, Callable, Dict, Optional, Sequence
 from urllib.parse import unquote
@@ -14,8 +15,6 @@ _KEEPALIVE_S = 30
 
 
 class Mqtt(Sink):
-    batch = 20  # paho's limit of messages in flight
-
     def __init__(self, settings: Dict[str, Any], home: str) -> None:
         try:
             import paho.mqtt.client
@@ -26,12 +25,15 @@ class Mqtt(Sink):
         self.target = url.text()
         self._topic = unquote(url.path[1:]) or _TOPIC
         self._delivery = settings.get("qos", 1), settings.get("retain", False)
+        # A batch can cost a delayed TCP acknowledgement, 40 ms. Brokers take few at QoS 2.
+        self.batch = 20 if self._delivery[0] == 2 else 100
         self._tls = tls_context(settings) if url.scheme == "mqtts" else None
         self._client: Optional[Any] = None
 
     def open(self) -> None:
         versions = getattr(self._paho, "CallbackAPIVersion", None)
         self._client = client = self._paho.Client(*([versions.VERSION2] if versions else []))
+        client.max_inflight_messages_set(self.batch)
         if self._url.user is not None:
             client.username_pw_set(self._url.user, self._url.password)
         if self._tls:
@@ -39,6 +41,7 @@ class Mqtt(Sink):
         client.connect(
             self._url.host, self._url.port or (8883 if self._tls else 1883), _KEEPALIVE_S
         )
+        client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._run_until(client.is_connected)
 
     def _run_until(self, done: Callable[[], bool]) -> None:
