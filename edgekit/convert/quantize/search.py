@@ -17,6 +17,7 @@ from edgekit.runtime.progress import track
 Judge = Callable[[onnx.ModelProto, int], float]
 
 _MARGIN = 0.3  # of the allowed loss: what the search aims for, since it sees few pictures
+_AS_GOOD = 1.1  # times a loss: the search pictures cannot tell the two apart
 _FLOAT_FOR_MARGIN = 0.28  # of the multiply-adds: what it may spend on that margin
 _FLOAT_FOR_FLOOR = 0.75  # and on the floor itself; beyond it, int8 would be a false name
 _RANKING_MACS = 2e12  # the work that ranking may take
@@ -142,17 +143,21 @@ def search(
     few, many = (_within(calibrated, order, s) for s in (_FLOAT_FOR_MARGIN, _FLOAT_FOR_FLOOR))
     method = best_method(few)  # the worst layers had drowned out the difference
 
-    def fewest(order: Sequence[str], limit: float) -> Sequence[str] | None:
-        def good(floats: Sequence[str]) -> bool:
-            return loss(frozenset(floats), method) <= limit
+    def under(limit: float) -> Callable[[Sequence[str]], bool]:
+        return lambda floats: loss(frozenset(floats), method) <= limit
 
-        found = _fewest(order, good)
-        # Cheap layers that came before a costly one may be needless now that it is float.
-        return found and _fewest(sorted(found, key=lambda key: -harms[key]), good)
+    def fewest(order: Sequence[str], limit: float) -> Sequence[str] | None:
+        found = _fewest(order, under(limit))
+        if not found:
+            return found
+        # Cheap layers that came before a costly one may be needless now that it is float. Those
+        # that still help stay: they cost little, and the loss would sit at the very limit.
+        limit = min(limit, loss(frozenset(found), method) * _AS_GOOD)
+        return _fewest(sorted(found, key=lambda key: -harms[key]), under(limit))
 
     least = loss(frozenset(few), method)
     if least <= allowed:
-        floats = fewest(few, max(allowed * _MARGIN, min(least * 1.1, allowed)))
+        floats = fewest(few, max(allowed * _MARGIN, min(least * _AS_GOOD, allowed)))
     else:
         floats = fewest(many, allowed)
     if floats is None:  # out of reach here; the score on other pictures has the last word
