@@ -102,8 +102,9 @@ def _module(name: str, apt: Optional[str]) -> Optional[Dict[str, Any]]:
         version = next(iter(re.findall(r"^(?:\d+:)?(\d[\d.]*\d)", said)), None)
     if not version and os.path.isdir(site):
         stem = _DISTRIBUTIONS[name] + r"\w*" if name in _DISTRIBUTIONS else re.escape(name)
-        pattern = re.compile(stem + r"-(\d[^-]*?)(-py[\d.]+)?\.(dist|egg)-info", re.I)
-        found = {match.group(1) for match in map(pattern.fullmatch, os.listdir(site)) if match}
+        pattern = re.compile(stem + r"-(\d[^-]*?)(-py.+)?\.(dist-info|egg-info|egg)", re.I)
+        names = [*os.listdir(site), os.path.basename(site)]  # `setup.py install` makes an egg
+        found = {match.group(1) for match in map(pattern.fullmatch, names) if match}
         version = found.pop() if len(found) == 1 else None
     if not version and name not in _DISTRIBUTIONS:
         said = _output([sys.executable, "-c", _PRINT_VERSION, name])

@@ -67,7 +67,6 @@ def test_a_kill_at_each_file_system_step(board, releases, tmp_path, monkeypatch,
         reboot(board)
         good = assert_good(board, (good, built.id))
     assert len(kills) >= (len(steps) if steps else 10), kills
-    print(len(kills), *kills, sep="\n")
     assert send(board, built.bundle)["status"] in ("running", "unchanged")
     assert_good(board, [built.id])
 
