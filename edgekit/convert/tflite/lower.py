@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 from onnx import numpy_helper
-from onnx.reference import ReferenceEvaluator
 
 from edgekit.convert.graph.clean import NEWEST_OPSET
 from edgekit.convert.graph.edit import (
@@ -128,6 +127,8 @@ def _lower_node(builder: Builder, node: Node, opset: int) -> Sequence[View]:
 
 def _evaluate(node: Node, opset: int) -> list[View]:
     """A node of constants is computed now."""
+    from onnx.reference import ReferenceEvaluator  # slow to import, and most graphs have none
+
     if node.op.startswith("Random") or node.op in ("Bernoulli", "Multinomial"):
         raise Unsupported("gives random numbers, which no conversion reproduces")
     views = node.scope.views
