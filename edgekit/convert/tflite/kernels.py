@@ -60,8 +60,8 @@ for _codes, _table, _kinds in (
     KERNELS |= dict.fromkeys(_codes.split(), (_table, _kinds))
 
 
-# Arm NN 20.08 has no such int8 activations on CpuAcc, and pads with 0 and not the zero point.
-_NOT_IN_EARLY_INT8 = {"HARD_SWISH", "LEAKY_RELU", "PAD"}
+# Arm NN 20.08 lacks these int8 kernels on CpuAcc, and pads with 0 and not the zero point.
+_NOT_IN_EARLY_INT8 = {"HARD_SWISH", "LEAKY_RELU", "MEAN", "PAD"}
 
 
 @dataclass(frozen=True)
