@@ -9,12 +9,15 @@ from onnx import helper
 from edgekit.config.profile import Runtime, read_profile
 from edgekit.runtime.errors import EdgekitError, InputError
 from edgekit.runtime.model import open_model
+from edgekit.workflows.bench import bench
 from edgekit.workflows.build import build
+from edgekit.workflows.deploy import deploy
 from tests.support.graphs import graph, modern, node, weights
 from tests.support.jetsons import JETSONS, PACKAGES
 from tests.support.models import write_color_pictures, write_recipe
 from tests.support.pythons import packages_for
 from tests.support.real import real_recipe
+from tests.support.sshd import HOST_PACKAGES, loopback_board
 
 NANO = JETSONS["8.2"]
 NET = """
@@ -188,6 +191,20 @@ def test_the_nanos_own_torch_runs_them(tmp_path, own_module):
         found = NANO.stage(built.bundle, tmp_path, python=python, path=[packages])
         assert found["ran"].get("torch", found["ran"]["version"]).startswith("1.10")
         assert found["references"]["worst_error"] < 0.02
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("target", ["executorch", "torchlite"])
+def test_they_deploy_and_bench(tmp_path, target):
+    pictures = str(write_color_pictures(tmp_path / "pictures"))
+    recipe = write_recipe(tmp_path, calibration=pictures, source=f"{pictures}/red")
+    with loopback_board(tmp_path, pythonpath=HOST_PACKAGES) as board:
+        choice = {"target": target, "precision": "int8", "trial_s": 0.2}
+        (entry,) = deploy(recipe, **choice, **board.options)["boards"]
+        assert entry["status"] == "running", entry
+        (result,) = bench(seconds=1, **board.options)["boards"]
+    assert (result["target"], result["precision"]) == (target, "int8") and result["frames"] > 0
 
 
 @pytest.mark.slow
