@@ -71,7 +71,7 @@ def _fit(site: Site, old: defs.OpSchema, new: defs.OpSchema) -> None:
         if name in old.attributes:
             if isinstance(value, str) and _NEW_VALUES.get(value, 0) > site.opset:
                 raise Unsupported(f"with {name}={value}")
-            kind: Any = int(old.attributes[name].type)  # an empty list would not tell
+            kind = int(old.attributes[name].type)  # type: ignore[call-overload]
             kept.append(helper.make_attribute(name, value, attr_type=kind))
         elif name not in _IDLE and not _is_default(name, value, new):
             raise Unsupported(f"with {name}={value}")

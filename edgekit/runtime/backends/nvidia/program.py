@@ -43,7 +43,7 @@ class Program(torch.nn.Module):
             self.program = json.load(file)
         with np.load(os.path.join(folder, WEIGHTS_FILE)) as arrays:
             for name in arrays.files:
-                self.register_buffer(name, torch.from_numpy(arrays[name]))
+                self.register_buffer(name, torch.tensor(arrays[name]))
         for place, step in enumerate(self.program["steps"]):
             options = {
                 k: tuple(v) if isinstance(v, list) else v for k, v in step["options"].items()

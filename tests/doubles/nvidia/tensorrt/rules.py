@@ -62,7 +62,8 @@ def fault(node, opset, constants, kinds):
         return "dilations other than 1 are not supported"
     if op == "Resize" and (settings.get("antialias") or node.input[-1] == ""):
         return "antialiasing and empty sizes are not supported"
-    if op == "Pad" and numpy_helper.to_array(constants[node.input[1]]).min() < 0:
+    pads = constants.get(node.input[1]) if op == "Pad" else None
+    if pads is not None and numpy_helper.to_array(pads).min() < 0:
         return "Failed to convert padding!"
     if op == "GridSample" and settings.get("mode") in (b"linear", b"cubic"):
         return "the real parser would sample the nearest pixel"
