@@ -148,6 +148,7 @@ def test_a_transformer_gets_dynamic_products_and_int8_tables(tmp_path):
     model = net.model(x)
     quantized = quantize_graph(model, net.inputs(), UNSIGNED)
     assert error(net, model, quantized) < 0.05
+    assert calibrate(model, net.inputs(), UNSIGNED).macs == 2 * 12 * 128 * 128
     assert quantized.ByteSize() < 0.3 * model.ByteSize()
     assert fused_ops(quantized, tmp_path)["DynamicQuantizeMatMul"] == 2
 

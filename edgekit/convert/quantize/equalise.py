@@ -105,6 +105,10 @@ def equalise(model: onnx.ModelProto, layers: dict[str, Layer], inputs: Iterable[
     def multiply(given: str, factors: np.ndarray, result: str, name: str) -> None:
         by = add_constant(graph, f"{name}/factors", factors.astype(np.float32))
         graph.node.append(helper.make_node("Mul", [given, by], [result], name))
+        # `name` is the new one of the two tensors. Multiply-adds are counted from its shape.
+        values = (*graph.input, *graph.value_info, *graph.output)
+        known = [value for value in values if value.name in (given, result)]
+        graph.value_info.extend(onnx.ValueInfoProto(name=name, type=v.type) for v in known[:1])
 
     for maker, tensor, readers in links:
         factors = _factors(seen[tensor], [grouped(reader, read(reader)) for reader in readers])
@@ -128,7 +132,5 @@ def equalise(model: onnx.ModelProto, layers: dict[str, Layer], inputs: Iterable[
         if not readers:
             maker.node.name, maker.node.output[0] = maker.name, even
             multiply(even, factors.reshape(-1, *[1] * (weights.ndim - 2)), tensor, even)
-            shapes = [v for v in (*graph.value_info, *graph.output) if v.name == tensor]
-            graph.value_info.extend(onnx.ValueInfoProto(name=even, type=v.type) for v in shapes[:1])
     tidy(graph)
     return evened
