@@ -5,6 +5,7 @@ import importlib
 
 import numpy as np
 import pytest
+from onnx.helper import make_node
 
 from edgekit.config.profile import Profile, Runtime
 from edgekit.config.recipe import read_recipe
@@ -17,7 +18,7 @@ from edgekit.runtime.images import read_image
 from edgekit.runtime.model import Model
 from edgekit.runtime.preprocess import Preprocessor
 from edgekit.runtime.targets import TARGETS
-from tests.support.models import color_classifier
+from tests.support.models import color_classifier, make_model
 from tests.support.real import real_recipe
 from tests.tflite.lowering import (
     assert_close,
@@ -36,6 +37,9 @@ WHEELS, ARM_NN = ["tflite-2.7", "tflite-2.14"], ["armnn-23.08", "armnn-20.08"]
 @pytest.fixture(scope="module")
 def graphs():
     floats = [(random_graph(seed, length=3), 1e-4) for seed in range(30)]
+    nodes = [make_node("Add", ["x", "x"], ["a"]), make_node("Mul", ["x", "x"], ["b"])]
+    nodes += [make_node("Concat", ["a", "b"], ["y"], axis=2)]  # parts with gaps between their rows
+    floats.append((make_model(nodes, {"x": [1, 50, 2]}, {"y": None}), 1e-4))
     return floats + [(quantized(random_graph(seed, CNN_STEPS, 4)), 0.05) for seed in range(10)]
 
 

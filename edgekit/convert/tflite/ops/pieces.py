@@ -71,6 +71,14 @@ def join(b: Builder, parts: Sequence[View], axis: int) -> View:
     groups, axes = _flatten_around(shape, order, {axis})
     at = axes.index(axis)
     tensors = [b.store(part, order, grouped(pick(part.shape, order), groups)) for part in parts]
+    whole = grouped(pick(shape, order), groups)
+    if not b.dialect.xnnpack and not b.dialect.early_armnn and prod(whole[:at]) > 1:
+        # Arm NN 23.08 has each part written straight into the result, and CpuAcc's arithmetic
+        # ignores the gaps between its rows. It never does so if a part is constant.
+        spare = literal(np.zeros((*whole[:at], 1, *whole[at + 1 :])), tensors[0].dtype).tensor
+        longer = (*whole[:at], whole[at] + 1, *whole[at + 1 :])
+        result = b.emit("CONCATENATION", [*tensors, spare], longer, axis=at)
+        tensors = [b.emit("SLICE", [result, integers([0] * len(whole)), integers(whole)], whole)]
     most = _MOST_JOINED if b.dialect.xnnpack else len(tensors)
     while len(tensors) > 1:
         joined = list(tensors[0].shape)
