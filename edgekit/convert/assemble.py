@@ -28,6 +28,7 @@ from edgekit.runtime.model import Model, Picture, backend_module
 from edgekit.runtime.progress import track
 from edgekit.runtime.targets import TARGETS
 
+_FEW_PICTURES = 8
 _METRICS = {"classify": "top1", "detect": "mAP50-95", "segment": "mIoU", "raw": "raw"}
 
 log = logging.getLogger(__name__)
@@ -90,6 +91,16 @@ def _check_data(recipe: Recipe, split: Split, calibrates: bool) -> None:
         )
 
 
+def _searched_metric(source: Source, split: Split) -> str:
+    """The search aims at the floor of a labelled score, even where none will be taken.
+
+    A handful of pictures cannot resolve so small a loss, and layers would go to float for noise.
+    """
+    is_labelled = bool(split.scored) and split.scored[0].truth is not None
+    is_rough = len(split.search) < _FEW_PICTURES and source.task.kind != "raw"
+    return "agreement" if is_rough and not is_labelled else _METRICS[source.task.kind]
+
+
 def _make(recipe: Recipe, job: Job, target: str, split: Split, classes: Classes) -> None:
     source, folder = job.source, job.folder
     converter = importlib.import_module(TARGETS[target].converter)
@@ -98,7 +109,7 @@ def _make(recipe: Recipe, job: Job, target: str, split: Split, classes: Classes)
         counts: dict[str, Any] = {"calibration_images": len(split.calibration), "search_images": 0}
         if rules := converter.quant_rules(job):
             log.info("Quantizing on %d pictures", len(split.calibration))
-            allowed = 1 - floor_for(_METRICS[source.task.kind], recipe.accuracy)
+            allowed = 1 - floor_for(_searched_metric(source, split), recipe.accuracy)
             quantized = quantize(source, rules, split.calibration, split.search, allowed)
             job = replace(job, graph=quantized.graph)
             counts |= record(quantized) | {"search_images": len(split.search)}

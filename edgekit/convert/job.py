@@ -3,7 +3,7 @@
 A converter module defines:
 
 - ``quant_rules(job) -> QuantRules | None``: what the one quantizer must keep to for int8, or None
-  if the target quantizes by itself.
+  if the target has no int8.
 - ``convert(job) -> Converted``, which writes into ``job.folder``.
 """
 

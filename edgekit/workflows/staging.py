@@ -1,6 +1,7 @@
 """Runs code on a board beside its service: with a bundle that is not live, or with the live one."""
 
 import contextlib
+import logging
 import socket
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -23,6 +24,8 @@ __all__ = ["agent_socket", "bundle_for", "release_settings", "running", "staged"
 
 # Boards are handled in threads, and a build takes over standard output and all the cores.
 _building = threading.Lock()
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,9 @@ def read_subject(
 
 def build_in_turn(found: Survey, recipe: Recipe, target: str | None, precision: str | None) -> Path:
     with _building:
-        return build_for(found, recipe, target, precision).bundle
+        built = build_for(found, recipe, target, precision)
+    log.info("%s %s: %s", built.target, built.precision, built.accuracy["summary"])
+    return built.bundle
 
 
 def bundle_for(
