@@ -5,12 +5,11 @@ import statistics
 import time
 from pathlib import Path
 
-from edgekit.workflows.bench import bench
-
 import edgekit
 from benchmarks.common import WORK, Goal, clip, data, looping_reader, rate, recipe, show
 from edgekit.runtime.answers import answer_fields
 from edgekit.runtime.images import list_images
+from edgekit.workflows.bench import bench
 from edgekit.workflows.build import build
 from tests.support.models import write_recipe
 from tests.support.real import yolo11n

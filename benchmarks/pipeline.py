@@ -10,7 +10,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 import onnxruntime as ort
-from edgekit.workflows.bench import bench
 
 import edgekit
 from benchmarks.common import (
@@ -25,6 +24,7 @@ from benchmarks.common import (
     show,
 )
 from edgekit.runtime.spec import InputSpec
+from edgekit.workflows.bench import bench
 from edgekit.workflows.build import build
 
 ROUNDS = 5

@@ -76,11 +76,11 @@ def need(*programs):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs root and {programs}")
 
 
-def _mirror():
-    """Debian's archive, from where this machine's apt gets it."""
+def mirror():
+    """Debian's archive as this machine's apt knows it, or nothing, for mmdebstrap's default."""
     query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
     found = subprocess.run(query, capture_output=True, text=True).stdout.split()
-    return found[0] if found else "http://deb.debian.org/debian"
+    return found[:1]
 
 
 def _inside(script):
@@ -104,7 +104,7 @@ def _bootstrap(name, options, hooks):
                 "--dpkgopt=force-unsafe-io",
                 SUITE,
                 partial,
-                f"deb {_mirror()} {SUITE} main",
+                *(f"deb {uri} {SUITE} main" for uri in mirror()),
             ]
             subprocess.run(command, check=True, stdin=subprocess.DEVNULL)
             partial.rename(root)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from tests.boards.images import _mirror, need
+from tests.boards.images import mirror, need
 from tests.support import ROOT
 from tests.support.pythons import CACHE, packages_for
 
@@ -33,7 +33,7 @@ def _arm_root(suite, backends):
             shutil.rmtree(partial, ignore_errors=True)
             options = ["-q", "--variant=extract", "--arch=arm64"]
             options.append(f"--include=python3-pyarmnn,python3-numpy,{backends}")
-            subprocess.run(["mmdebstrap", *options, suite, partial, _mirror()], check=True)
+            subprocess.run(["mmdebstrap", *options, suite, partial, *mirror()], check=True)
             partial.rename(root)
     return root
 
