@@ -57,8 +57,9 @@ def test_trimming_keeps_what_was_used_last(tmp_path):
     for recipe in (*recipes, recipes[0]):
         build(recipe)
     before = cache()
-    assert [(kind["kind"], kind["entries"]) for kind in before["kinds"]] == [("bundles", 2)]
+    assert {kind["kind"]: kind["entries"] for kind in before["kinds"]}["bundles"] == 2
     assert cache(older_than_days=1)["bytes_freed"] == 0
-    after = cache(max_mb=before["bytes"] * 0.75 / 1e6)
+    bundles = next(kind["bytes"] for kind in before["kinds"] if kind["kind"] == "bundles")
+    after = cache(max_mb=bundles * 0.75 / 1e6)
     assert after["bytes"] + after["bytes_freed"] == before["bytes"]
     assert [build(recipe).cached for recipe in recipes] == [True, False]

@@ -35,7 +35,7 @@ def serving(tmp_path_factory, releases):
         pytest.param(
             "serving and calls > 6 and os._exit(3)", {}, "reverted", "status 3", marks=slow
         ),
-        ("time.sleep(0.06 * serving)", {"budget": {"min_fps": 19}}, "reverted", "too slow"),
+        ("time.sleep(0.1 * serving)", {"budget": {"min_fps": 19}}, "reverted", "too slow"),
         ("time.sleep(0.02 * serving)", {"budget": {"max_age_ms": 10}}, "reverted", "too late"),
         pytest.param("time.sleep(1e4)", {}, "failed", "hung", marks=slow),
         pytest.param("time.sleep(1e4 * serving)", {}, "reverted", "hung", marks=slow),

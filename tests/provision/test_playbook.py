@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from ansible.errors import AnsibleFilterError
 
 from edgekit.config.profile import match_profile, profile_names, read_profile
 from tests.support import ROOT, cli
@@ -42,9 +41,9 @@ def test_a_target_that_is_asked_for_is_not_optional():
 
     assert (optional([]), optional(["armnn"])) == ({"Arm NN": True}, {"Arm NN": False})
     assert optional("tflite") == {}
-    with pytest.raises(AnsibleFilterError, match="does not run tensorrt"):
+    with pytest.raises(ValueError, match="does not run tensorrt"):
         optional(["tensorrt"])
-    with pytest.raises(AnsibleFilterError, match="no profile rpi9"):
+    with pytest.raises(ValueError, match="no profile rpi9"):
         profile("rpi9")
 
 

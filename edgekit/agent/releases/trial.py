@@ -5,7 +5,7 @@ from typing import Any, Dict, Optional
 Status = Dict[str, Any]
 
 WINDOWS = 2  # the first may fail: caches are cold, and the old release is still leaving
-_FRAMES_TO_JUDGE_A_RATE = 10
+_FRAMES_TO_JUDGE_A_RATE = 20  # the one frame of grace below is then 5%
 _CAMERA_S = 15.0  # for one that has already failed to open
 
 

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import yaml
-from ansible.errors import AnsibleFilterError
 
 
 def profile(name, folder, compatible, inventory_folder):
@@ -16,7 +15,7 @@ def profile(name, folder, compatible, inventory_folder):
     for path in filter(None, choices):
         if path.is_file():
             return yaml.safe_load(path.read_bytes())
-    raise AnsibleFilterError(
+    raise ValueError(
         f"There is no profile {name}. Set edgekit_profile to a file's path, "
         f"or to one of: {', '.join(shipped)}."
     )
@@ -35,7 +34,7 @@ def system_parts(profile, targets, cameras):
     known = profile["targets"]
     targets = targets.split(",") if isinstance(targets, str) else list(targets)
     if unknown := [target for target in targets if target not in known]:
-        raise AnsibleFilterError(
+        raise ValueError(
             f"{profile['name']} does not run {', '.join(unknown)}. It has: {', '.join(known)}."
         )
     needed = targets or [profile.get("default", {}).get("target")]

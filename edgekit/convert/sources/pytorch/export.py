@@ -3,7 +3,7 @@
 import contextlib
 import io
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import onnx
@@ -88,6 +88,17 @@ def _by_dynamo(original: TorchBackend, names: dict[str, Any]) -> onnx.ModelProto
     return model
 
 
+@contextlib.contextmanager
+def _plain_attention() -> Iterator[None]:
+    """torch's own transformer layers otherwise run as one fused op, which ONNX lacks."""
+    before = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(before)
+
+
 def export_onnx(original: TorchBackend, input_name: str) -> onnx.ModelProto:
     """Tracing is tried first: it is far quicker, and writes the opset that is asked for."""
     names = {"input_names": [input_name], "output_names": original.outputs}
@@ -96,6 +107,7 @@ def export_onnx(original: TorchBackend, input_name: str) -> onnx.ModelProto:
         try:
             with (
                 torch.no_grad(),
+                _plain_attention(),
                 warnings.catch_warnings(),
                 contextlib.redirect_stderr(io.StringIO()),
             ):
