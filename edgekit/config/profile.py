@@ -1,7 +1,7 @@
 """A profile: a kind of board with its usual software."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -94,9 +94,9 @@ def read_profile(name: str | Path) -> Profile:
     return validate(Profile, read_yaml(path, text_keys=("version", "python", "glibc")))
 
 
-def match_profile(compatible: Iterable[str]) -> Profile:
+def match_profile(compatible: Sequence[str]) -> Profile:
     """The shipped profile for a device tree, whose entries go from the board to its chip."""
-    profiles = [read_profile(name) for name in profile_names()]
+    profiles = [read_profile(name) for name in profile_names()] if compatible else []
     for entry in compatible:
         matches = [(len(part), p) for p in profiles for part in p.compatible if part in entry]
         if matches:

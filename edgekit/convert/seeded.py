@@ -1,5 +1,7 @@
 """Made-up pictures, for checking a conversion where the recipe has no real ones."""
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 
@@ -11,11 +13,16 @@ COUNT = 4
 
 def seeded_pictures(spec: InputSpec) -> list[Image]:
     """Always the same: shapes at several scales, from dark to nearly white."""
+    return list(_pictures(spec.width, spec.height))
+
+
+@lru_cache(maxsize=1)
+def _pictures(width: int, height: int) -> list[Image]:
     pictures = []
     for seed, (low, high) in enumerate([(0, 255), (0, 128), (0, 255), (215, 255)]):
         random = np.random.default_rng(seed)
         layers = [
-            cv2.resize(random.random((cells, cells, 3), np.float32), (spec.width, spec.height))
+            cv2.resize(random.random((cells, cells, 3), np.float32), (width, height))
             for cells in (3, 9, 27 * (seed + 1))
         ]
         blend = np.clip((np.mean(layers, axis=0) - 0.5) * 2 + 0.5, 0, 1)

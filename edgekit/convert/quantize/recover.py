@@ -78,7 +78,8 @@ def calibrate_on(source: Source, rules: QuantRules, paths: Sequence[Path]) -> Ca
     def inputs() -> Iterator[np.ndarray]:
         tiled = mosaics(paths, source.task.input, len(paths) * (source.task.kind == "detect"))
         for index, path in enumerate(track(paths, "calibrating")):
-            for picture in (path, *islice(tiled, int(index % _MOSAIC_EVERY == 0))):
+            pictures: list[Picture] = [path, *islice(tiled, int(index % _MOSAIC_EVERY == 0))]
+            for picture in pictures:
                 yield model.prepare(model.read(picture))[0]
 
     gain, offset = normalisation(source.task.input)

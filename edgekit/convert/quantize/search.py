@@ -48,7 +48,7 @@ def rank_layers(
     """Each layer's harm: the loss when it alone is int8."""
     affordable = _RANKING_MACS / (calibrated.macs * len(calibrated.layers))
     pictures = min(pictures, int(np.clip(affordable, 4, _RANKING_PICTURES)))
-    harms = {}
+    harms: dict[str, float] = {}
     for group in track(_groups(calibrated, pictures), "ranking layers"):
         harm = judge(mixed_graph(calibrated, group, method), pictures)
         harms |= dict.fromkeys(group, harm / len(group))
