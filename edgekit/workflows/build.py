@@ -145,7 +145,8 @@ def _make_and_record(
         raise
     except EdgekitError as error:
         figures = {key: getattr(error, key, None) for key in ("accuracy", "details")}
-        save_result("build", result | figures | {"precision": precision, "refused": str(error)})
+        figures["precision"] = None if precision == "auto" else precision
+        save_result("build", result | figures | {"refused": str(error)})
         raise
     built = describe_bundle(folder)
     figures = {"accuracy": built.accuracy, "model_bytes": built.model_file.stat().st_size}

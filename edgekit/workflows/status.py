@@ -1,6 +1,6 @@
 """`status`: what each board runs, how well, and how it has drifted."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 from edgekit.fleet.board import Board
@@ -39,6 +39,7 @@ def _status(board: Board) -> Entry:
         **{key: agent.get(key) for key in ("fps", "age_ms", "frames", "dropped", "healthy")},
         **{key: agent.get(key) for key in ("uptime_s", "rss_mb", "runtime", "plan", "pid")},
         **{key: agent.get(key, []) for key in ("cameras", "sinks")},
+        "python": about.get("python"),
         "good": state["good"],
         "previous": state["previous"],
         "last_trial": state["verdict"],
@@ -60,14 +61,20 @@ def _slowed(described: Description) -> list[str]:
 
 
 def _mark_strays(entries: list[Entry]) -> None:
-    """Boards of one profile are expected to run one bundle."""
-    deployed = [entry for entry in entries if entry.get("bundle")]
-    counts = Counter((entry["profile"], entry["bundle"]) for entry in deployed)
-    for entry in deployed:
-        others = {key[1]: n for key, n in counts.items() if key[0] == entry["profile"]}
-        own = others.pop(entry["bundle"])
-        if others and max(others.values()) >= own:
-            usual = max(others, key=others.__getitem__)
-            entry["drift"].append(
-                f"it has bundle {entry['bundle']}, and {others[usual]} of its kind have {usual}"
-            )
+    """Boards of one profile and Python are expected to run one bundle.
+
+    Another Python means another runtime, and so a build of its own.
+    """
+    kinds = defaultdict(list)
+    for entry in entries:
+        if entry.get("bundle"):
+            kinds[entry["profile"], entry["python"]].append(entry)
+    for alike in kinds.values():
+        counts = Counter(entry["bundle"] for entry in alike)
+        for entry in alike:
+            others = Counter({key: n for key, n in counts.items() if key != entry["bundle"]})
+            for usual, count in others.most_common(1):
+                if count >= counts[entry["bundle"]]:
+                    entry["drift"].append(
+                        f"it has bundle {entry['bundle']}, and {count} of its kind have {usual}"
+                    )

@@ -8,7 +8,7 @@ import pytest
 from edgekit.fleet.rollout import Policy, in_parallel, waves
 from edgekit.runtime.errors import EdgekitError
 from edgekit.workflows.deploy import deploy
-from edgekit.workflows.status import status
+from edgekit.workflows.status import _mark_strays, status
 from tests.fleet.releases import options_for
 from tests.support.models import write_recipe
 from tests.support.sshd import HOST_PACKAGES, loopback_board
@@ -86,3 +86,11 @@ def test_a_mixed_fleet_is_built_once_for_each_kind(tmp_path, releases, caplog, m
     assert [entry["target"] for entry in document["boards"]] == ["tflite", "onnxruntime", "tflite"]
     assert sum("Converting" in line for line in caplog.messages) == 2
     assert not any("is unchanged" in line for line in caplog.messages)
+
+
+def test_a_build_for_another_python_is_not_drift():
+    boards = [("3.6", "old"), ("3.11", "new"), ("3.11", "new"), ("3.11", "stray")]
+    entries = [{"profile": "p", "python": py, "bundle": b, "drift": []} for py, b in boards]
+    _mark_strays(entries)
+    stray = ["it has bundle stray, and 2 of its kind have new"]
+    assert [entry["drift"] for entry in entries] == [[], [], [], stray]
