@@ -7,11 +7,12 @@ import pytest
 
 from edgekit.convert.graph.edit import constant, consumers, producers
 from edgekit.convert.job import QuantRules
-from edgekit.convert.quantize.calibrate import calibrate, mixed_graph, quantize_graph
+from edgekit.convert.quantize.calibrate import calibrate, mixed_graph
 from edgekit.convert.quantize.observe import Seen
 from edgekit.convert.quantize.ranges import METHODS
 from edgekit.runtime.references import relative_error
 from tests.support.nets import Net, fused_ops, run
+from tests.support.quantized import quantize_graph
 
 # Seven bits, so that the numbers also hold on an x86 machine without VNNI.
 UNSIGNED = QuantRules(signed=False, symmetric=False, dynamic_matmul=True, reduce_range=True)

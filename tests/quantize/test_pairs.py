@@ -6,9 +6,9 @@ from edgekit.convert.graph.edit import copy_of
 from edgekit.convert.graph.pairs import pair_pixels
 from edgekit.convert.graph.pixels import fold_pixels
 from edgekit.convert.job import QuantRules
-from edgekit.convert.quantize.calibrate import quantize_graph
 from edgekit.runtime.spec import Feed, InputSpec
 from tests.support.nets import Net, fused_ops
+from tests.support.quantized import quantize_graph
 
 
 @pytest.mark.parametrize(

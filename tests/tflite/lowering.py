@@ -7,13 +7,13 @@ import onnx
 import onnxruntime as ort
 
 from edgekit.config.profile import Runtime
-from edgekit.convert.quantize.calibrate import quantize_graph
 from edgekit.convert.targets import armnn, tflite
 from edgekit.convert.tflite.flatbuffer import serialize
 from edgekit.convert.tflite.lower import lower
 from edgekit.convert.tflite.reading import op_names, read_model
 from edgekit.convert.tflite.write import RULES
 from edgekit.runtime.backends.tflite import TfliteBackend
+from tests.support.quantized import quantize_graph
 
 DIALECTS = {
     "litert": tflite.dialect_of(Runtime(wheel="ai-edge-litert")),

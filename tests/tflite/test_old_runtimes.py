@@ -10,7 +10,6 @@ from onnx.helper import make_node
 from edgekit.config.profile import Profile, Runtime
 from edgekit.config.recipe import read_recipe
 from edgekit.convert.job import Job
-from edgekit.convert.quantize.calibrate import quantize_graph
 from edgekit.convert.sources.load import load_source
 from edgekit.convert.tflite.graph import Unsupported
 from edgekit.convert.tflite.write import RULES
@@ -19,6 +18,7 @@ from edgekit.runtime.model import Model
 from edgekit.runtime.preprocess import Preprocessor
 from edgekit.runtime.targets import TARGETS
 from tests.support.models import color_classifier, make_model
+from tests.support.quantized import quantize_graph
 from tests.support.real import real_recipe
 from tests.tflite.lowering import (
     assert_close,

@@ -81,17 +81,3 @@ def mixed_graph(calibrated: Calibrated, int8: Collection[str], method: str) -> o
     placement = place(calibrated.model.graph, fixed, calibrated.rules)
     ranges = share_ranges(placement, calibrated.ranges[method])
     return write_qdq(calibrated.model, layers, placement, ranges, calibrated.rules)
-
-
-def quantize_graph(
-    model: onnx.ModelProto, inputs: Inputs, rules: QuantRules, keep_float: Collection[str] = ()
-) -> onnx.ModelProto:
-    """Quantize with no search. `keep_float` names layers, by node or by output."""
-    calibrated = calibrate(model, inputs, rules)
-    int8 = [
-        key
-        for key, layer in calibrated.layers.items()
-        if key.removesuffix("/even") not in keep_float and layer.name not in keep_float
-    ]
-    graph = mixed_graph(calibrated, int8, "min-max")
-    return onnx.shape_inference.infer_shapes(graph, data_prop=True)
