@@ -1,9 +1,14 @@
 """Fixtures for every test. Those of one area live in its own conftest.py."""
 
+import signal
+
 import pytest
 
 import edgekit.convert  # noqa: F401  It has to come before any import of torch.
 from tests.support import SHARED
+
+# A shell starts a background job with Ctrl-C ignored, and child processes would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

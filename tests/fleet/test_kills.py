@@ -136,7 +136,6 @@ def test_ctrl_c_leaves_the_board_on_a_good_release(board, releases):
         command,
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as host:
         tried = until(lambda: board.state()["trial"])["release"]
         psutil.Process(host.pid).send_signal(signal.SIGINT)
