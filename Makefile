@@ -17,6 +17,10 @@ ON_DEVICE = --device "$(DEVICE)" $(if $(INVENTORY),--inventory "$(INVENTORY)") \
 CHOICES = $(if $(TARGET),--target "$(TARGET)") $(if $(PRECISION),--precision "$(PRECISION)") \
 	$(if $(SOURCE),--source "$(SOURCE)")
 
+# Unlike pip, uv leaves modules uncompiled, and without a cache every start would compile them. The
+# base is compiled when it is installed. PyTorch would take minutes, so it is cached as it is used.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo install setup deploy provision bench status rollback stop test test-slow \
 	test-container test-boards test-hardware lint benchmark constraints device recipe-extras
 
@@ -94,7 +98,8 @@ $(BIN)/uv:
 
 .venv/has-base: pyproject.toml constraints.txt | $(BIN)/uv
 	@echo "Installing edgekit into .venv" >&2
-	@$(INSTALL) --editable .
+	@$(INSTALL) --compile-bytecode --editable .
+	@$(BIN)/python -m compileall -q edgekit
 	@touch $@
 
 .venv/has-%: .venv/has-base

@@ -21,6 +21,7 @@ WORK = ROOT / "build" / "benchmarks"
 CLIP_FRAMES = 300
 
 os.environ.setdefault("EDGEKIT_HOME", str(WORK / "home"))
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # no tool is timed compiling its own modules
 
 
 def data(name: str) -> Path:
