@@ -1,5 +1,6 @@
 """Label lists. A label's place is its class id, so nothing may shift them unnoticed."""
 
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -30,19 +31,36 @@ def read_labels(path: Path) -> list[str]:
     if not labels:
         raise InputError(f"{path} has no labels. Write one name a line, in class order.")
     pairs = [(int(m[1]), m[2]) for m in map(_NUMBERED.fullmatch, labels) if m]
-    ids = [index for index, _ in pairs]
-    if len(pairs) == len(labels) and ids[0] == 0 and ids == sorted(set(ids)):
-        return labels_by_id(dict(pairs))
-    return labels
+    by_id = dict(pairs)
+    return labels_by_id(by_id) if len(by_id) == len(labels) and 0 in by_id else labels
+
+
+def _name(entry: Any) -> str:
+    """A list holds one class's several names."""
+    words = entry if isinstance(entry, list) else [entry]
+    if not all(isinstance(word, str) for word in words):
+        raise ValueError(entry)
+    return ", ".join(words)
 
 
 def _structured(path: Path) -> list[str]:
-    names = read_yaml(path, text_keys=("names", "id2label")).data
-    if isinstance(names, dict):
-        names = names.get("names") or names.get("id2label") or names
     try:
-        return [str(name) for name in names] if isinstance(names, list) else labels_by_id(names)
-    except (ValueError, AttributeError):
+        if path.suffix.lower() == ".json":
+            names = json.loads(read_text(path, MAX_BYTES), parse_int=str, parse_float=str)
+        else:
+            names = read_yaml(path, text_keys=("*",)).data
+        if isinstance(names, dict):
+            names = names.get("names") or names.get("id2label") or names
+        if isinstance(names, list):
+            names = dict(enumerate(names))
+        elif not all(key.isdecimal() for key in names):  # from names to ids, as class_to_idx is
+            return labels_by_id({_name(index): name for name, index in names.items()})
+        return labels_by_id({index: _name(entry) for index, entry in names.items()})
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{path}, line {error.lineno}: this is not valid JSON ({error.msg}). Correct it."
+        ) from None
+    except (ValueError, AttributeError, TypeError, RecursionError):
         raise InputError(
             f"{path} holds no labels. Give a list of names, or a map of class ids to names."
         ) from None

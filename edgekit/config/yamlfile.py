@@ -42,7 +42,7 @@ class Document:
 
 
 def read_yaml(path: Path, text_keys: Collection[str] = ()) -> Document:
-    """Under any of `text_keys`, values are kept exactly as they were typed."""
+    """Under any of `text_keys`, values are kept exactly as they were typed; with `*`, all are."""
     return parse_yaml(read_text(path, MAX_BYTES), path, text_keys)
 
 
@@ -100,7 +100,7 @@ class _Builder:
         if isinstance(node, yaml.MappingNode):
             return self.mapping(node, key)
         assert isinstance(node, yaml.ScalarNode)
-        as_text = node.style or (node.value and any(part in self.text_keys for part in key))
+        as_text = node.style or (node.value and any(part in self.text_keys for part in ("*", *key)))
         return node.value if as_text else _scalar(node.value)
 
     def mapping(self, node: yaml.MappingNode, key: Key) -> dict[str, Any]:

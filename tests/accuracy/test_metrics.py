@@ -4,9 +4,11 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from edgekit.convert.accuracy import metrics
 from edgekit.convert.accuracy.agreement import box_loss, class_loss, mask_loss
 from edgekit.convert.accuracy.data.samples import Boxes
 from edgekit.convert.accuracy.metrics import MeanAveragePrecision, MeanIoU
+from edgekit.runtime.errors import InputError
 from edgekit.runtime.geometry import Geometry
 
 FRAME = Geometry(200, 200, (0, 0, 200, 200), (0, 0, 200, 200))
@@ -51,7 +53,8 @@ def coco_map(scenes):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_map_is_that_of_pycocotools_for_a_set_and_for_a_resample_of_it(seed):
+def test_map_is_that_of_pycocotools_for_a_set_and_for_a_resample_of_it(seed, monkeypatch):
+    monkeypatch.setattr(metrics, "_MOST_CELLS", 10 ** (2 * seed))
     random = np.random.default_rng(seed)
     scenes, metric = [scene(random) for _ in range(30)], MeanAveragePrecision()
     for true, found in scenes:
@@ -68,6 +71,25 @@ def test_miou_leaves_void_pixels_out(tmp_path):
     metric = MeanIoU(3)
     metric.add(np.uint8([[0, 1, 1, 1], [2, 2, 0, 1]]), tmp_path / "mask.png", FRAME)
     assert metric.scores(np.ones((1, 1))) == pytest.approx((1 / 2 + 2 / 3 + 1) / 3)
+
+
+def miou(folder, classes, answer, *masks):
+    metric = MeanIoU(classes)
+    for mask in masks:
+        cv2.imwrite(str(folder / "mask.png"), np.uint8([mask]))
+        metric.add(np.uint8([answer]), folder / "mask.png", FRAME)
+    return metric.scores(np.ones((1, len(masks))))[0]
+
+
+def test_white_is_a_class_only_if_no_mask_of_the_set_has_class_1(tmp_path):
+    assert miou(tmp_path, 2, [0, 1], [0, 255]) == 1
+    assert miou(tmp_path, 2, [0, 0], [0, 255]) == pytest.approx(1 / 4)
+    assert miou(tmp_path, 2, [0, 0], [0, 255], [0, 1]) == pytest.approx(1 / 3)
+
+
+def test_a_mask_of_shades_in_place_of_ids_is_refused(tmp_path):
+    with pytest.raises(InputError, match="holds the value 128"):
+        miou(tmp_path, 3, [0, 1, 2], [0, 128, 255])
 
 
 def test_a_clipped_score_counts_though_the_class_is_right_and_a_near_tie_hardly_does():

@@ -106,6 +106,86 @@ def test_yolo_and_coco_labels_give_the_same_boxes_under_the_model_s_ids(tmp_path
         np.testing.assert_allclose(read(path, "detect")[0].truth.rows, expected)
 
 
+def yolo_set(root, pictures, labels, description):
+    """Two pictures to train on and one to score, whose only box is of the set's class 0."""
+    for split, count in (("train", 2), ("val", 1)):
+        write_scenes(root / pictures.format(split), count, seed=count)
+        (root / labels.format(split)).mkdir(parents=True, exist_ok=True)
+        for index in range(count):
+            (root / labels.format(split) / f"{index}.txt").write_text("0 0.5 0.5 1 1")
+    (root / "mine.yaml").write_text(f"{description}\nnames: [blue, red]")
+    return root / pictures.format("val")
+
+
+@pytest.mark.parametrize(
+    ("pictures", "labels", "description"),
+    [
+        ("images/{}", "labels/{}", "path: /content/set\ntrain: images/train\nval: images/val"),
+        ("{}/images", "{}/labels", "train: ../train/images\nval: ../val/images"),
+        ("{}/Images", "{}/Labels", "train: C:\\me\\train\\Images\nval: [val/Images]"),
+        ("{}", "{}/labels", "train: train\nval: val"),
+    ],
+)
+def test_a_yolo_set_is_scored_on_its_val_under_its_own_names(
+    tmp_path, pictures, labels, description
+):
+    root = tmp_path / "set"
+    val = yolo_set(root, pictures, labels, description)
+    for path in (root / "mine.yaml", root, val):
+        (sample,) = read(path, "detect")
+        assert (sample.picture, sample.truth.rows.tolist()) == (val / "0.png", [[0, 0, 1, 1, 2, 0]])
+    assert len(find_pictures(root / "mine.yaml", "calibration", tmp_path)) == 2
+    assert root / labels.format("val") / "0.txt" in further_files(root / "mine.yaml")
+    assert root / "mine.yaml" in further_files(val)
+
+
+def test_coco_categories_without_labels_go_by_order_after_their_heading(tmp_path, caplog):
+    root = write_scenes(tmp_path / "set", 1)
+    kinds = [(0, "parts", "none"), (3, "nut", "parts"), (8, "bolt", "parts")]
+    document = {
+        "images": [{"id": 1, "file_name": "0.png"}],
+        "categories": [{"id": i, "name": name, "supercategory": up} for i, name, up in kinds],
+        "annotations": [{"image_id": 1, "category_id": i, "bbox": [0, 0, 4, 4]} for i in (8, 3)],
+    }
+    (root / "set.json").write_text(json.dumps(document))
+    assert read(root, "detect", Classes([], None))[0].truth.rows[:, 4].tolist() == [1, 0]
+    assert "order of their ids" in caplog.text
+
+
+def test_labels_that_differ_only_in_case_stay_apart():
+    classes = Classes(["A", "a", "b"], 3)
+    assert [classes.named(name) for name in "AaB"] == [{0}, {1}, {2}]
+
+
+def test_a_missing_picture_is_not_taken_for_its_namesake_in_another_folder(tmp_path):
+    write_scenes(tmp_path / "red", 1)
+    write_scenes(tmp_path / "blue", 2)
+    (tmp_path / "set.csv").write_text("red/0.png,red\nred/1.png,red")
+    with pytest.raises(InputError, match=r"line 2: there is no picture red/1\.png"):
+        read(tmp_path / "set.csv")
+
+
+@pytest.mark.parametrize(("after", "truth"), [("", None), (" 2", {2})])
+def test_a_list_may_name_pictures_with_spaces(tmp_path, after, truth):
+    folder = write_scenes(tmp_path / "my photos", 1)
+    picture = (folder / "0.png").rename(folder / "day 1.png")
+    (tmp_path / "set.txt").write_text(f"my photos/day 1.png{after}\n")
+    assert read(tmp_path / "set.txt") == [(picture, truth)]
+
+
+@pytest.mark.parametrize(
+    ("pictures", "masks", "other", "named"),
+    [
+        ("images/val", "annotations/val", "annotations/train", "images/val"),
+        ("JPEGImages", "SegmentationClass", "SegmentationObject", ""),
+        ("JPEGImages", "SegmentationClass", "SegmentationObject", "JPEGImages"),
+    ],
+)
+def test_masks_are_paired_in_the_usual_layouts(tmp_path, pictures, masks, other, named):
+    picture, mask, _ = (write_scenes(tmp_path / n, 1) / "0.png" for n in (pictures, masks, other))
+    assert read(tmp_path / named, "segment") == [(picture, mask)]
+
+
 @pytest.mark.parametrize(
     "line", ["0 16 16 8 8", "0 0.5 0.5 0.1", "cat 0.5 0.5 0.1 0.1", "7 0 0 1 1"]
 )

@@ -8,11 +8,16 @@ import numpy as np
 from edgekit.convert.accuracy.data.masks import read_mask
 from edgekit.convert.accuracy.data.samples import Boxes
 from edgekit.runtime.decoders.boxes import box_iou
+from edgekit.runtime.errors import InputError
 from edgekit.runtime.geometry import Geometry
 
 _OVERLAPS = np.linspace(0.5, 0.95, 10)
 _RECALLS = np.linspace(0, 1, 101)
 _MOST_BOXES = 100  # of a class in a picture
+_MOST_CELLS = 1 << 18  # of resamples x boxes at a time, which bounds the memory
+_FOUND = np.dtype(
+    [("kind", "i4"), ("score", "f4"), ("picture", "i4"), ("outcome", "i1", len(_OVERLAPS))]
+)
 _VOID = 255
 
 
@@ -75,35 +80,41 @@ class MeanAveragePrecision:
     name = "mAP50-95"
 
     def __init__(self) -> None:
-        self._pictures = 0
         self._true: dict[int, list[int]] = defaultdict(list)  # by class: each object's picture
-        self._found: dict[int, list[tuple[np.ndarray, ...]]] = defaultdict(list)
+        self._found: list[np.ndarray] = []  # by picture: a `_FOUND` for each box
 
     def add(self, answer: np.ndarray, truth: Boxes, geometry: Geometry) -> None:
         true = truth.rows.astype(np.float64)
         if truth.relative:
             true[:, :4] *= (geometry.width, geometry.height) * 2
         for kind in true[true[:, 5] == 0, 4]:
-            self._true[int(kind)].append(self._pictures)
+            self._true[int(kind)].append(len(self._found))
+        found = np.zeros(len(answer), _FOUND)
+        found["kind"], found["score"], found["picture"] = (
+            answer[:, 5],
+            answer[:, 4],
+            len(self._found),
+        )
+        counted = np.zeros(len(answer), bool)
         for kind in np.unique(answer[:, 5]):
-            found = answer[answer[:, 5] == kind][:_MOST_BOXES].astype(np.float64)
-            outcome = _match(found, true[true[:, 4] == kind])
-            self._found[int(kind)].append(
-                (found[:, 4], np.full(len(found), self._pictures), outcome)
-            )
-        self._pictures += 1
+            rows = np.flatnonzero(answer[:, 5] == kind)[:_MOST_BOXES]
+            outcome = _match(answer[rows].astype(np.float64), true[true[:, 4] == kind])
+            found["outcome"][rows], counted[rows] = outcome.T, True
+        self._found.append(found[counted])
 
     def scores(self, counts: np.ndarray) -> np.ndarray:
         total, classes = np.zeros(len(counts)), np.zeros(len(counts))
+        every = np.concatenate(self._found)
         for kind, objects in self._true.items():
-            true = counts[:, objects].sum(axis=1)
+            true = counts @ np.bincount(objects, minlength=len(self._found))
             classes += true > 0
-            if self._found[kind]:
-                parts = zip(*self._found[kind], strict=True)
-                scores, pictures, outcomes = (np.concatenate(part, axis=-1) for part in parts)
-                order = np.argsort(-scores, kind="stable")
-                weights = counts[:, pictures[order]]
-                total += sum(_average_precision(row, weights, true) for row in outcomes[:, order])
+            found = every[every["kind"] == kind]
+            found = found[np.argsort(-found["score"], kind="stable")]
+            step = max(1, _MOST_CELLS // max(len(found), 1))
+            for part in (slice(start, start + step) for start in range(0, len(counts), step)):
+                weights = counts[part, found["picture"]]
+                for outcome in found["outcome"].T:
+                    total[part] += _average_precision(outcome, weights, true[part])
         return total / len(_OVERLAPS) / np.maximum(classes, 1)
 
 
@@ -119,19 +130,31 @@ class MeanIoU:
     name = "mIoU"
 
     def __init__(self, classes: int | None = None) -> None:
-        self._two_classes = classes is not None and classes <= 2
+        self._classes = classes
         self._overlaps: list[np.ndarray] = []
+        # Masks for two classes that only ever hold 0 and 255 are black and white, with no void.
+        self._if_white: list[np.ndarray] | None = [] if classes in (1, 2) else None
 
     def add(self, answer: np.ndarray, truth: Any, geometry: Geometry) -> None:
         true = read_mask(truth, *answer.shape)
-        if self._two_classes and not (true % _VOID).any():  # black and white
-            true = true // _VOID
-        counted = (true != _VOID) & (answer != np.iinfo(answer.dtype).max)
+        highest = true[true != _VOID].max(initial=0)
+        if self._classes and highest >= (count := max(self._classes, 2)):
+            raise InputError(
+                f"{truth} holds the value {highest}, and the model's classes are 0 to {count - 1}. "
+                f"Save the masks as PNGs of class ids, with {_VOID} for pixels to ignore."
+            )
+        seen = answer != np.iinfo(answer.dtype).max
+        counted = seen & (true != _VOID)
         self._overlaps.append(mask_overlap(answer[counted], true[counted]))
+        if highest:
+            self._if_white = None
+        elif self._if_white is not None:
+            self._if_white.append(mask_overlap(answer[seen], true[seen] // _VOID))
 
     def scores(self, counts: np.ndarray) -> np.ndarray:
-        size = max(each.shape[1] for each in self._overlaps)
-        padded = [np.pad(each, ((0, 0), (0, size - each.shape[1]))) for each in self._overlaps]
+        overlaps = self._if_white or self._overlaps
+        size = max(each.shape[1] for each in overlaps)
+        padded = [np.pad(each, ((0, 0), (0, size - each.shape[1]))) for each in overlaps]
         both, either = (counts @ part for part in np.stack(padded, axis=1))
         seen = np.maximum((either > 0).sum(axis=1), 1)
         return np.asarray((both / np.maximum(either, 1)).sum(axis=1) / seen)

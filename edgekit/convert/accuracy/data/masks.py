@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edgekit.convert.accuracy.data.samples import Sample
+from edgekit.convert.accuracy.data.samples import PICTURE_FOLDERS, Sample
 from edgekit.runtime.errors import InputError
 from edgekit.runtime.images import list_images
 
@@ -17,10 +17,18 @@ _FOLDERS = ("masks", "labels", "annotations", "segmentationclass")
 log = logging.getLogger(__name__)
 
 
+def _named(folder: Path, names: tuple[str, ...]) -> list[Path]:
+    return [p for p in sorted(folder.iterdir()) if p.is_dir() and p.name.lower() in names]
+
+
 def mask_files(folder: Path) -> dict[str, Path]:
     """By path within the masks' folder, without the suffix."""
-    root = folder.parent if folder.name.lower() == "images" else folder
-    places = [p for p in sorted(root.iterdir()) if p.is_dir() and p.name.lower() in _FOLDERS]
+    is_split = folder.parent.name.lower() in PICTURE_FOLDERS  # as images/val is
+    pictures = next((p for p in (folder, folder.parent) if p.name.lower() in PICTURE_FOLDERS), None)
+    places = _named(folder, _FOLDERS)
+    if pictures and not places:
+        places = _named(pictures.parent, _FOLDERS)
+        places = [p / folder.name if is_split and (p / folder.name).is_dir() else p for p in places]
     files = ((place, Path(name)) for place in places for name in list_images(place))
     return {file.relative_to(place).with_suffix("").as_posix(): file for place, file in files}
 
@@ -30,16 +38,21 @@ def pair_masks(folder: Path, pictures: list[Path]) -> list[Sample] | None:
     masks = {name.removesuffix("_mask"): file for name, file in mask_files(folder).items()}
     if not masks:
         return None
-    samples, are_masks = [], set(masks.values())
-    for picture in (picture for picture in pictures if picture not in are_masks):
+    # Other folders beside `images` hold other kinds of mask, under the same names.
+    places, are_masks = _named(folder, PICTURE_FOLDERS) or [folder], set(masks.values())
+    pictures = [p for p in pictures if p not in are_masks and any(map(p.is_relative_to, places))]
+    samples = []
+    for picture in pictures:
         parts = picture.relative_to(folder).with_suffix("").parts
         names = ("/".join(parts[start:]) for start in range(len(parts)))
         if mask := next((masks[name] for name in names if name in masks), None):
             samples.append(Sample(picture, mask))
-        else:
-            log.warning("%s has no mask and is skipped.", picture)
     if not samples:
         raise InputError(f"{folder}: no mask has a picture's name. Pair images/1.jpg, masks/1.png.")
+    if unpaired := sorted(set(pictures) - {sample.picture for sample in samples}, key=str):
+        log.warning(
+            "Pictures without a mask are skipped: %d, such as %s.", len(unpaired), unpaired[0]
+        )
     return samples
 
 

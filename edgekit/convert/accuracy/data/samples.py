@@ -1,5 +1,6 @@
 """A picture with what is truly in it, and the way from a set's class names to the model's ids."""
 
+import logging
 import re
 import unicodedata
 from collections import defaultdict
@@ -11,9 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edgekit.runtime.errors import InputError
 from edgekit.runtime.model import Picture
 
 MAX_TEXT_BYTES = 1 << 30
+PICTURE_FOLDERS = ("images", "jpegimages")  # their labels or masks lie in a folder beside them
+
+log = logging.getLogger(__name__)
 
 
 class Boxes(NamedTuple):
@@ -41,16 +46,34 @@ class Classes:
     first: int = 0  # the id of the first real class: 1 behind a background
 
     @cached_property
-    def _ids(self) -> dict[str, frozenset[int]]:
-        whole, parts = defaultdict(set), defaultdict(set)
+    def _ids(self) -> tuple[dict[str, set[int]], ...]:
+        exact, whole, parts = defaultdict(set), defaultdict(set), defaultdict(set)
         for index, label in enumerate(self.labels):
+            exact[label].add(index)
             whole[plain(label)].add(index)
             for synonym in label.split(","):
                 parts[plain(synonym)].add(index)
-        return {name: frozenset(ids) for name, ids in (parts | whole).items()}
+        return exact, parts | whole
 
     def named(self, name: str) -> frozenset[int]:
-        return self._ids.get(plain(name), frozenset())
+        """The exact spelling comes first, since `A` and `a` can be two classes."""
+        exact, loose = self._ids
+        return frozenset(exact.get(name) or loose.get(plain(name), ()))
+
+    def ids_for(self, names: list[str], where: Path) -> list[int] | None:
+        """The model's id for each of a set's classes, if names can tell."""
+        found = [self.named(name) for name in names]
+        if all(found):
+            return [min(ids) for ids in found]
+        if not self.labels:
+            return None
+        unknown = next(name for name, ids in zip(names, found, strict=True) if not ids)
+        in_order = all(index + self.first in ids for index, ids in enumerate(found) if ids)
+        fault = f"{where}: the model has no class {unknown}"
+        if not in_order or len(names) + self.first != len(self.labels):
+            raise InputError(f"{fault}. Spell the classes as output.labels does.")
+        log.warning("%s, so classes are matched by order.", fault)
+        return None
 
     def numbered(self, text: str) -> frozenset[int]:
         """A spreadsheet may have turned 2 into 2.0 or 2,00, and NumPy into 2.0e+00."""

@@ -1,33 +1,36 @@
 """Tells what kind of set a recipe's path is, and reads it."""
 
+import contextlib
 import logging
 import re
 from pathlib import Path
 
 import cv2
 
-from edgekit.convert.accuracy.data.boxes import (
-    coco_files,
-    coco_pictures,
-    name_list,
-    read_coco,
-    read_yolo,
-    yolo_file,
-)
+from edgekit.convert.accuracy.data.coco import coco_files, coco_pictures, read_coco
 from edgekit.convert.accuracy.data.masks import mask_files, pair_masks
 from edgekit.convert.accuracy.data.samples import Classes, Sample
 from edgekit.convert.accuracy.data.table import TABLE_SUFFIXES, read_table, table_pictures
+from edgekit.convert.accuracy.data.yolo import (
+    YAML_SUFFIXES,
+    described_pictures,
+    description,
+    name_list,
+    read_yolo,
+    yolo_file,
+)
 from edgekit.runtime.errors import InputError
 from edgekit.runtime.images import SUFFIXES, list_images
 
 VIDEO_FRAMES = 200  # at least this many and under twice as many, spread over a longer clip
 _LISTS = {".json": coco_pictures} | dict.fromkeys(TABLE_SUFFIXES, table_pictures)
+_SPLITS = {"calibration": "train", "validation": "val"}  # of a YOLO set
 
 log = logging.getLogger(__name__)
 
 
 def is_video(path: Path) -> bool:
-    return path.is_file() and path.suffix.lower() not in (*_LISTS, *SUFFIXES)
+    return path.is_file() and path.suffix.lower() not in (*_LISTS, *YAML_SUFFIXES, *SUFFIXES)
 
 
 def _frames(video: Path, scratch: Path) -> list[Path]:
@@ -49,7 +52,7 @@ def _frames(video: Path, scratch: Path) -> list[Path]:
     if not kept:
         raise InputError(
             f"{video} is not a video that OpenCV reads. Give a folder of pictures, a video, "
-            "a CSV or COCO JSON."
+            "a CSV, COCO JSON or a YOLO data.yaml."
         )
     return kept
 
@@ -60,6 +63,8 @@ def find_pictures(path: Path, key: str, scratch: Path) -> list[Path]:
         raise InputError(f"{path} does not exist. Correct the recipe's `{key}`.")
     if is_video(path):
         return _frames(path, scratch / key)
+    if path.is_file() and path.suffix.lower() in YAML_SUFFIXES:
+        return described_pictures(path, _SPLITS[key])
     if path.is_file():
         return _LISTS.get(path.suffix.lower(), lambda picture: [picture])(path)
     pictures = list(map(Path, list_images(path)))
@@ -113,6 +118,18 @@ def _class_folders(folder: Path, pictures: list[Path], classes: Classes) -> list
     return None
 
 
+def _without_training(path: Path, pictures: list[Path]) -> list[Path]:
+    """The folder of a whole YOLO set stands for its `val`."""
+    with contextlib.suppress(InputError):
+        if path.is_dir() and (file := description(path)):
+            named = {picture.resolve() for picture in described_pictures(file, "val")}
+            kept = [picture for picture in pictures if picture.resolve() in named]
+            if 0 < len(kept) < len(pictures):
+                log.info("Scoring the %d pictures that %s has under `val`", len(kept), file)
+                return kept
+    return pictures
+
+
 def read_validation(path: Path, kind: str, classes: Classes, scratch: Path) -> list[Sample]:
     """With the labels that suit a task of this `kind`, or else with none."""
     find_labels = {"classify": _tables, "detect": coco_files}.get(kind)
@@ -125,7 +142,8 @@ def read_validation(path: Path, kind: str, classes: Classes, scratch: Path) -> l
         return read_coco(path, classes)
     pictures, samples = find_pictures(path, "validation", scratch), None
     if kind == "detect" and not is_video(path):
-        samples = read_yolo(path if path.is_dir() else path.parent, pictures, classes)
+        pictures = _without_training(path, pictures)
+        samples = read_yolo(path, pictures, classes)
     elif kind == "classify" and path.is_dir():
         samples = _class_folders(path, pictures, classes)
     elif kind == "segment" and path.is_dir():
@@ -144,15 +162,13 @@ def further_files(path: Path) -> list[Path]:
         lists = [*_tables(path), *coco_files(path)] if is_folder else [path]
         pictures = list(map(Path, list_images(path)))
         for file in (file for file in lists if file.suffix.lower() in _LISTS):
-            try:
+            with contextlib.suppress(InputError):
                 pictures += _LISTS[file.suffix.lower()](file)
-            except InputError:
-                continue
-        files = [
-            *pictures,
-            *map(yolo_file, pictures),
-            name_list(path if is_folder else path.parent),
-        ]
+        for split in _SPLITS.values() if path.suffix.lower() in YAML_SUFFIXES else ():
+            with contextlib.suppress(InputError):
+                pictures += described_pictures(path, split)
+        labels = list(map(yolo_file, pictures))
+        files = [*pictures, *labels, name_list(path, labels)]
         files += mask_files(path).values() if is_folder else ()
     except (InputError, OSError):
         return []

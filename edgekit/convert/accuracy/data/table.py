@@ -4,6 +4,7 @@ import csv
 import io
 import logging
 import os
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from functools import cached_property
@@ -18,6 +19,7 @@ from edgekit.runtime.images import SUFFIXES, list_images
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _LABEL_HEADS = ("label", "class", "category", "target", "truth", "ground truth")
+_UP_TO_SUFFIX = re.compile(rf"(.+?(?:{'|'.join(map(re.escape, SUFFIXES))}))(?: |$)", re.IGNORECASE)
 
 log = logging.getLogger(__name__)
 
@@ -48,8 +50,11 @@ class Finder:
                 return beside(folder, name)
         parts = PurePosixPath(_spelling(name.replace("\\", "/"))).parts
         matches = self._by_name.get(parts[-1], []) if parts else []
+        # Where the named folder is here, a namesake in another one is another picture.
+        named = PurePosixPath(name.replace("\\", "/")).parent
+        is_here = any(os.path.isdir(folder / named) for folder in self._folders)
         for depth in range(2, len(parts) + 1):
-            if len(matches) > 1:
+            if len(matches) > 1 or (is_here and depth == 2):
                 matches = [
                     m for m in matches if _spelling("".join(m.parts[-depth:][:1])) == parts[-depth]
                 ]
@@ -70,6 +75,17 @@ def _split(text: str, delimiter: str) -> list[_Row]:
     return [row for row in rows if any(row.cells)]
 
 
+def _split_at_spaces(text: str, find: Finder) -> list[_Row]:
+    """A picture's own name may hold spaces."""
+
+    def quoted(line: str) -> str:
+        name = _UP_TO_SUFFIX.match(line)
+        is_whole = name and " " in name[1] and find(name[1])
+        return f'"{name[1]}"{line[name.end(1) :]}' if name and is_whole else line
+
+    return _split("\n".join(quoted(line.strip()) for line in text.split("\n")), " ")
+
+
 def _picture_column(rows: list[_Row], find: Finder) -> tuple[int, int]:
     """How many of the first rows name a picture and something beside it, and in which column."""
     for by_suffix in (True, False):
@@ -88,7 +104,8 @@ def _read(path: Path) -> tuple[_Row | None, int, list[tuple[Path, _Row]]]:
     """The header, the pictures' column, and each picture with its row."""
     text, find = read_text(path, MAX_TEXT_BYTES), Finder(path.parent)
     try:
-        splits = [_split(text, delimiter) for delimiter in "\t;|, "]
+        splits = [_split(text, delimiter) for delimiter in "\t;|,"]
+        splits.append(_split_at_spaces(text, find))
     except csv.Error as error:
         raise InputError(f"{path} is not a table ({error}). Save it as CSV.") from error
     votes = [_picture_column(rows, find) for rows in splits]
@@ -120,7 +137,7 @@ def _read(path: Path) -> tuple[_Row | None, int, list[tuple[Path, _Row]]]:
 
 
 def table_pictures(path: Path) -> list[Path]:
-    return [picture for picture, _ in _read(path)[2]]
+    return list(dict.fromkeys(picture for picture, _ in _read(path)[2]))
 
 
 def _label_columns(header: _Row | None, pictures: int, rows: list[_Row]) -> list[int]:
