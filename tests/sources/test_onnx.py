@@ -6,8 +6,10 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import edgekit
+from edgekit.config.recipe import read_recipe
 from edgekit.runtime.errors import InputError
 from edgekit.workflows.build import build
+from edgekit.workflows.init import init
 from tests.support.models import color_classifier, color_picture, make_model, write_recipe
 
 PICTURE = color_picture("red")
@@ -129,6 +131,87 @@ def test_a_new_opset_is_lowered_for_an_old_runtime(tmp_path):
     assert (written.opset_import[0].version <= 15, written.ir_version <= 8) == (True, True)
     actual = edgekit.load(old.bundle)(PICTURE)["outputs"]["y"]
     np.testing.assert_allclose(actual, outputs_of(recipe)["y"], atol=1e-5)
+
+
+def fixed_answers(answers, last=None, shape=(1, 3, 64, 64)):
+    """A model that gives these arrays whatever it sees. `last` names an op to end some in."""
+    nodes = [
+        helper.make_node("ReduceMean", ["x"], ["mean"], keepdims=0),
+        helper.make_node("Mul", ["mean", "zero"], ["nothing"]),
+    ]
+    for name in answers:
+        nodes.append(helper.make_node("Add", [f"{name}/values", "nothing"], [f"{name}/sum"]))
+        nodes.append(helper.make_node((last or {}).get(name, "Identity"), [f"{name}/sum"], [name]))
+    constants = {f"{name}/values": np.float32(values) for name, values in answers.items()}
+    constants["zero"] = np.float32(0)
+    return make_model(nodes, {"x": list(shape)}, dict.fromkeys(answers), constants)
+
+
+def drafted(folder, model):
+    onnx.save(model, folder / "m.onnx")
+    return read_recipe(init(folder / "m.onnx", output=folder / "drafted.yaml").recipe)
+
+
+def detections(recipe):
+    found = edgekit.load(build(recipe).bundle)(PICTURE)["detections"]
+    return [(each["id"], round(each["score"], 2), each["box"]) for each in found]
+
+
+def test_boxes_before_the_scores_of_four_classes_are_told_apart(tmp_path):
+    model = fixed_answers({"a": [[[0.25, 0.5, 0.75, 1]]], "b": [[[0.1, 0, 0.9, 0]]]})
+    recipe = write_recipe(tmp_path, model, output={"decoder": "ssd"})
+    assert detections(recipe) == [(2, 0.9, [24, 32, 72, 64])]
+
+
+def test_a_sigmoid_on_the_boxes_does_not_make_the_scores_final(tmp_path):
+    answers = {"logits": [[[-2, 2, -1]]], "boxes": [[[0, 0, 0, 0]]]}
+    model = fixed_answers(answers, {"boxes": "Sigmoid"})
+    assert drafted(tmp_path, model).output.decoder == "detr"
+    model = fixed_answers(answers, {"boxes": "Sigmoid", "logits": "Sigmoid"})
+    recipe = write_recipe(tmp_path, model, output={"decoder": "detr"})
+    assert detections(recipe) == [(1, 0.88, [24, 16, 72, 48])]
+    model = fixed_answers(answers, {"boxes": "Sigmoid", "logits": "Softmax"})
+    with pytest.raises(InputError, match="takes logits"):
+        build(write_recipe(tmp_path, model, output={"decoder": "detr"}))
+
+
+@pytest.mark.parametrize(
+    ("shape", "scores", "axis"),
+    [
+        ((1, 3, 90, 160), (1, 7, 12, 20), 1),
+        ((1, 32, 32, 3), (1, 8, 8, 8), 3),
+        ((1, 32, 32, 3), (1, 9, 8, 8), 1),
+    ],
+)
+def test_a_segmenter_s_class_axis_is_found(tmp_path, shape, scores, axis):
+    values = np.zeros(scores)
+    np.moveaxis(values, axis, 0)[5] = 1
+    model = fixed_answers({"y": values}, shape=shape)
+    mask = edgekit.load(build(write_recipe(tmp_path, model, task="segment")).bundle)(PICTURE)[
+        "mask"
+    ]
+    assert set(mask.ravel()) == {5}
+    with pytest.raises(InputError, match=f"2 labels for the model's {scores[axis]} classes"):
+        build(write_recipe(tmp_path, model, task="segment", output={"labels": ["a", "b"]}))
+
+
+def test_class_ids_are_not_read_as_scores(tmp_path):
+    model = fixed_answers({"y": [[[0.5, 0.5, 0.2, 0.2, 0.9, 7]]]})
+    with pytest.raises(InputError, match="a score and a class id"):
+        build(write_recipe(tmp_path, model, output={"decoder": "detr"}))
+
+
+def test_an_export_of_poses_is_not_taken_for_a_detector(tmp_path):
+    model = fixed_answers({"output0": np.zeros((1, 56, 84))})
+    helper.set_model_props(model, {"task": "pose", "stride": "32", "names": "{0: 'person'}"})
+    assert drafted(tmp_path, model).task == "raw"
+
+
+def test_settings_that_cannot_be_meant_are_warned_of(tmp_path, caplog):
+    model = fixed_answers({"y": np.zeros((1, 7, 84))})
+    build(write_recipe(tmp_path, model, input={"pad": 0}, output={"decoder": "yolov5"}))
+    assert "usually yolov8's" in caplog.text
+    assert "input.pad does nothing without `resize: letterbox`" in caplog.text
 
 
 @pytest.mark.parametrize(

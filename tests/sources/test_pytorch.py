@@ -1,3 +1,4 @@
+import argparse
 import importlib
 import shutil
 import sys
@@ -8,7 +9,12 @@ import pytest
 
 import edgekit
 from edgekit.config.recipe import read_recipe
+from edgekit.convert.sources.load import load_source
 from edgekit.runtime.errors import InputError
+from edgekit.runtime.images import from_array
+from edgekit.runtime.model import Model
+from edgekit.runtime.preprocess import Preprocessor
+from edgekit.runtime.spec import Feed, InputSpec
 from edgekit.workflows.build import build
 from edgekit.workflows.init import init
 from tests.support import ROOT
@@ -80,6 +86,9 @@ def prefixed(prefix):
         lambda state: {"epoch": 3, "model_state_dict": state, "optimizer": {"state": {}}},
         lambda state: {"weights_of_mine": state, "loss": 0.1},
         lambda state: {"state_dict": prefixed("model.")(state)},
+        lambda state: {"model": state, "best": np.float32(1), "seen": np.ones(2, int)},
+        lambda state: {"model": state, "args": argparse.Namespace(data=ROOT)},
+        lambda state: {"model_ema": prefixed("module.")(state) | {"n_averaged": torch.tensor(9)}},
         prefixed("module."),
         prefixed("_orig_mod.module."),
     ],
@@ -136,6 +145,19 @@ def test_weights_that_do_not_fit_are_named(net, tmp_path):
     refused("is cut off", weights="w.pth")
 
 
+def test_a_script_that_exits_on_import_is_named(tmp_path):
+    (tmp_path / "train.py").write_text("raise SystemExit(0)")
+    with pytest.raises(InputError, match="__main__"):
+        build(write_recipe(tmp_path, "train.py:Net", input=SIZE))
+
+
+def test_init_finds_that_a_module_takes_grey_pictures(tmp_path):
+    layers = torch.nn.Conv2d(1, 2, 3), torch.nn.Flatten(), torch.nn.Linear(2 * 26 * 26, 10)
+    torch.jit.script(torch.nn.Sequential(*layers)).save(tmp_path / "m.pt")
+    recipe = read_recipe(init(tmp_path / "m.pt", output=tmp_path / "r.yaml").recipe)
+    assert (recipe.input.color, recipe.input.width, recipe.task) == ("gray", 28, "classify")
+
+
 def test_a_change_in_imported_code_is_built_again(net, tmp_path):
     torch.save(net.state_dict(), tmp_path / "w.pth")
     del sys.modules["layers"]
@@ -187,6 +209,56 @@ def test_a_transformers_folder_brings_labels_and_preprocessing(tmp_path):
     expected = net(tensor() * 2 - 1).logits.softmax(1)[0].tolist()
     scores = {entry["label"]: entry["score"] for entry in classes}
     assert scores == pytest.approx(dict(zip("ab", expected, strict=True)), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "ConvNext",
+        "EfficientNet",
+        "Levit",
+        "MobileNetV2",
+        "PoolFormer",
+        "RTDetr",
+        "Segformer",
+    ],
+)
+def test_pictures_are_prepared_as_each_kind_of_image_processor_does(kind):
+    processor = getattr(pytest.importorskip("transformers"), f"{kind}ImageProcessor")()
+    from edgekit.convert.sources.pytorch.processors import processor_facts
+
+    facts = processor_facts(processor, None)
+    spec = InputSpec(**{key.removeprefix("input."): value for key, value in facts.items()})
+    picture = cv2.resize(PICTURE[::16, ::16], (600, 400), interpolation=cv2.INTER_CUBIC)
+    expected = processor(picture[..., ::-1].copy(), return_tensors="np")["pixel_values"]
+    actual = Preprocessor(spec, Feed("x"))(from_array(picture))[0]
+    assert np.abs(actual - expected).mean() < 0.005 * np.ptp(expected)
+
+
+def test_an_ultralytics_classifier_as_training_leaves_it(tmp_path):
+    pytest.importorskip("ultralytics")
+    from ultralytics.data.augment import classify_transforms
+    from ultralytics.nn.tasks import ClassificationModel
+    from ultralytics.utils import DEFAULT_CFG
+
+    net = ClassificationModel("yolo11n-cls.yaml", ch=1, nc=2, verbose=False).eval()
+    net.transforms, net.args, net.names = classify_transforms(32), DEFAULT_CFG, {0: "a", 1: "b"}
+    net.model[-1].linear.bias.data = torch.tensor([0.0, 9.0])
+    torch.save({"model": None, "ema": net, "train_args": {"imgsz": 32}}, tmp_path / "last.pt")
+    best = edgekit.load(build(write_recipe(tmp_path, "last.pt")).bundle)(PICTURE)["classes"][0]
+    assert (best["label"], best["score"] > 0.99) == ("b", True)
+
+
+@pytest.mark.slow
+def test_an_ultralytics_transformer_gives_its_own_best_class(tmp_path):
+    net = pytest.importorskip("ultralytics.nn.tasks").RTDETRDetectionModel(nc=3, verbose=False)
+    for layer in net.model[-1].dec_score_head:
+        layer.weight.data.zero_()
+        layer.bias.data = torch.tensor([-3.0, -3.0, 1.0])
+    torch.save({"model": net.eval(), "train_args": {"imgsz": 128}}, tmp_path / "best.pt")
+    source = load_source(read_recipe(write_recipe(tmp_path, "best.pt")))
+    found = Model(source.backend, source.task, source.feed)(PICTURE)["detections"]
+    assert {(each["id"], round(each["score"], 2)) for each in found} == {(2, 0.73)}
 
 
 def test_an_ultralytics_checkpoint_matches_in_raw_outputs(tmp_path):

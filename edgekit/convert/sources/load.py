@@ -167,7 +167,7 @@ def load_source(recipe: Recipe) -> Source:
     spec, layout = resolve_input(recipe, described)
     opened = open_described(described, spec, layout)
     outputs = run_once(described.name, opened.backend, spec, opened.feed)
-    task = resolve_task(recipe, described, spec, outputs, opened.final)
+    task = resolve_task(recipe, described, spec, layout, outputs, opened.final)
     feed = _widened(opened.feed)
     return Source(
         name=described.name,

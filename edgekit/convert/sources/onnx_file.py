@@ -101,15 +101,22 @@ def metadata_facts(metadata: dict[str, Any]) -> dict[str, Any]:
     size = _literal(metadata.get("imgsz"))
     if isinstance(size, list | tuple) and len(size) == 2:
         facts["input.height"], facts["input.width"] = size
+    if _literal(metadata.get("channels")) == 1:
+        facts["input.color"] = "gray"
     if metadata.get("task") == "classify":
         facts |= {"task": "classify", "input.resize": "crop"}
     elif metadata.get("task") == "detect":
-        arguments = _literal(metadata.get("args")) or {}
-        final = _literal(metadata.get("end2end")) or arguments.get("nms")
+        arguments = _literal(metadata.get("args"))
+        has_nms = isinstance(arguments, dict) and arguments.get("nms")
+        final = _literal(metadata.get("end2end")) or has_nms
         facts |= {"task": "detect", "input.resize": "letterbox"}
         facts["output.decoder"] = "yolo-e2e" if final else "yolov8"
         if "DETR" in str(metadata.get("description")):
             facts |= {"output.decoder": "detr", "input.resize": "stretch"}
+    elif metadata.get("task") == "semantic":
+        facts |= {"task": "segment", "input.resize": "letterbox"}
     elif "stride" in metadata and "output.labels" in facts:
         facts["input.resize"] = "letterbox"
+        if "task" in metadata:  # poses, turned boxes and instance masks have no decoder here
+            facts["task"] = "raw"
     return facts

@@ -1,5 +1,7 @@
 """Lays a recipe over what the model tells, and checks that the two fit."""
 
+import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,11 @@ from edgekit.runtime.errors import InputError
 from edgekit.runtime.geometry import place
 from edgekit.runtime.preprocess import CHANNELS
 from edgekit.runtime.spec import InputSpec, Task
+
+_GRID_HEADS = ("yolov5", "yolov8", "yolox")
+_RESIZE_OF = {"crop": "crop", "align": "letterbox", "pad": "letterbox"}
+
+log = logging.getLogger(__name__)
 
 
 def _section(described: Described, section: str) -> dict[str, Any]:
@@ -64,6 +71,9 @@ def resolve_input(recipe: Recipe, described: Described) -> tuple[InputSpec, str]
         )
     values.setdefault("color", "gray" if channels == 1 else "rgb")
     spec = InputSpec(**values)
+    for key, resize in _RESIZE_OF.items():
+        if key in given and "resize" not in given and spec.resize != resize:
+            log.warning("%s: input.%s does nothing without `resize: %s`.", recipe.path, key, resize)
     count = CHANNELS[spec.color]
     if channels not in (None, count) or max(len(spec.mean), len(spec.std)) > count:
         raise InputError(
@@ -74,15 +84,35 @@ def resolve_input(recipe: Recipe, described: Described) -> tuple[InputSpec, str]
     return spec._replace(mean=list(spec.mean), std=list(spec.std)), layout
 
 
-def likely_decoder(outputs: Arrays, spec: InputSpec, scores_are_final: bool) -> str | None:
+def _is_distribution(array: np.ndarray) -> bool:
+    """Whether each row along the last axis is what a softmax gives."""
+    return bool(array.min() >= 0 and np.abs(array.sum(axis=-1, dtype=float) - 1).max() < 1e-2)
+
+
+def _scores_then_boxes(outputs: Arrays) -> list[str] | None:
+    """The names of such a pair of outputs. With four classes their shapes do not tell."""
+    if len(outputs) < 2:
+        return None
+    pair = dict(list(outputs.items())[:2])
+    shapes = [array.shape for array in pair.values()]
+    if min(map(len, shapes)) < 2 or shapes[0][:-1] != shapes[1][:-1]:
+        return None
+
+    def likeness_to_boxes(name: str) -> tuple[bool, ...]:
+        return pair[name].shape[-1] == 4, not _is_distribution(pair[name]), "box" in name.lower()
+
+    names = sorted(pair, key=likeness_to_boxes)
+    return names if pair[names[1]].shape[-1] == 4 else None
+
+
+def likely_decoder(outputs: Arrays, spec: InputSpec, final: set[str]) -> str | None:
     """The built-in decoder that these outputs look made for."""
-    shapes = [array.shape for array in outputs.values()]
     first = next(iter(outputs.values()))
     cells = grid_sizes((spec.width, spec.height))
     if first.ndim != 3:
         return None
-    if len(shapes) == 2 and shapes[0][:2] == shapes[1][:2] and 4 in (s[-1] for s in shapes):
-        return "ssd" if scores_are_final or shapes[0][1] > 1000 else "detr"
+    if len(outputs) == 2 and (pair := _scores_then_boxes(outputs)):
+        return "ssd" if pair[0] in final or first.shape[1] > 1000 else "detr"
     _, rows, columns = first.shape
     if columns >= 6 and rows % 3 == 0 and rows // 3 in cells:
         return "yolov5"
@@ -105,7 +135,12 @@ def likely_task(outputs: Arrays, spec: InputSpec, decoder: str | None) -> str:
 
 
 def resolve_task(
-    recipe: Recipe, described: Described, spec: InputSpec, outputs: Arrays, final: set[str]
+    recipe: Recipe,
+    described: Described,
+    spec: InputSpec,
+    layout: str,
+    outputs: Arrays,
+    final: set[str],
 ) -> Task:
     """`outputs` come from one run of the source; those named in `final` are scores already."""
     settings = _section(described, "output")
@@ -121,7 +156,7 @@ def resolve_task(
             )
     first_name = (settings.get("tensors") or list(outputs))[0]
     first = outputs[first_name]
-    likely = likely_decoder(outputs, spec, bool(final))
+    likely = likely_decoder(outputs, spec, final)
     if likely == "yolov5" and first.shape[-1] - 5 == len(described.facts.get("output.labels", ())):
         settings.setdefault("decoder", likely)  # its own label list confirms the layout
     kind = recipe.task or ("detect" if "decoder" in settings else described.facts.get("task"))
@@ -130,7 +165,10 @@ def resolve_task(
         kind = "classify" if likely_task(outputs, spec, None) == "classify" else "raw"
     if kind == "detect":
         _check_decoder(recipe, settings, likely)
+        _settle_pair(recipe, settings, outputs, final)
         _fit_head(recipe, Task(kind, spec, settings, labels), outputs)
+        if not labels:
+            _doubt_decoder(recipe, settings["decoder"], likely, first, spec)
     else:
         settings.pop("decoder", None)
     if kind == "classify":
@@ -139,9 +177,7 @@ def resolve_task(
         single = "sigmoid" if first.size == 1 else "softmax"
         settings.setdefault("activation", "none" if first_name in final or sums_to_one else single)
     if kind == "segment":
-        _settle_mask(
-            recipe, settings, chosen_outputs(outputs, settings)[0], spec, first_name in final
-        )
+        _settle_mask(recipe, Task(kind, spec, settings, labels), first, layout, first_name in final)
     return Task(kind, spec, settings, labels)
 
 
@@ -156,10 +192,52 @@ def _check_decoder(recipe: Recipe, settings: dict[str, Any], likely: str | None)
         existing_file(recipe, "output.decoder", Path(file))
 
 
+def _doubt_decoder(
+    recipe: Recipe, decoder: str, likely: str | None, array: np.ndarray, spec: InputSpec
+) -> None:
+    """These heads read each other's outputs without complaint, and give nonsense."""
+    if decoder == "yolov8" and array.shape[-2] in grid_sizes((spec.width, spec.height)):
+        return  # transposed, it looks like the others
+    if decoder in _GRID_HEADS and likely in _GRID_HEADS and decoder != likely:
+        log.warning(
+            "%s: output.decoder is %s, but an output of shape %s with such values is usually %s's. "
+            "Check the boxes with `predict --draw`.",
+            *(recipe.path, decoder, list(array.shape), likely),
+        )
+
+
+def _settle_pair(
+    recipe: Recipe, settings: dict[str, Any], outputs: Arrays, final: set[str]
+) -> None:
+    """For the heads that take scores and boxes: which is which, and if the scores are final."""
+    if settings["decoder"] not in ("ssd", "detr"):
+        return
+    stated = settings.get("tensors")
+    pair = _scores_then_boxes({name: outputs[name] for name in stated or outputs})
+    if not pair:
+        return
+    if not stated:
+        settings["tensors"] = pair
+    if settings["decoder"] == "detr" and pair[0] in final and "activation" not in settings:
+        if _is_distribution(outputs[pair[0]]):
+            raise InputError(
+                f"{recipe.path}: the detr decoder takes logits, and {pair[0]} has been through a "
+                "softmax. Export the model without it, or write your own decoder."
+            )
+        settings["activation"] = "none"
+
+
 def _fit_head(recipe: Recipe, task: Task, outputs: Arrays) -> None:
     """A decoder or a label list that does not fit is found now, not after the conversion."""
     spec, settings = task.input, task.output
     BoxDecoder(task, "")(outputs, place(spec.width, spec.height, spec))
+    first, *others = chosen_outputs(outputs, settings)
+    is_chosen = not others and first.shape[-1:] == (6,) and not (first[..., 5] % 1).any()
+    if settings["decoder"] == "detr" and is_chosen:
+        raise InputError(
+            f"{recipe.path}: the model gives a score and a class id for each box, and the detr "
+            "decoder takes a score a class. Build from the .pt file, or write your own decoder."
+        )
     head = HEADS.get(settings["decoder"])
     if head is None or head.classes is None or not task.labels:
         return
@@ -180,29 +258,35 @@ def _check_classes(recipe: Recipe, scores: np.ndarray, labels: list[str]) -> Non
             f"{recipe.path}: a classifier gives one score a class, but this model gives shape "
             f"{list(scores.shape)}. Set task to detect, segment or raw."
         )
-    if labels and len(labels) != scores.size:
+    _check_count(recipe, labels, scores.size)
+
+
+def _check_count(recipe: Recipe, labels: Sequence[str], classes: int) -> None:
+    if labels and len(labels) != classes:
         raise InputError(
-            f"{recipe.path}: there are {len(labels)} labels for the model's {scores.size} classes. "
+            f"{recipe.path}: there are {len(labels)} labels for the model's {classes} classes. "
             "Give one label a class, a background class included."
         )
 
 
-def _settle_mask(
-    recipe: Recipe, settings: dict[str, Any], array: np.ndarray, spec: InputSpec, final: bool
-) -> None:
+def _settle_mask(recipe: Recipe, task: Task, array: np.ndarray, layout: str, final: bool) -> None:
+    """`layout` is that of the input."""
+    spec, settings = task.input, task.output
     if array.ndim not in (3, 4):
         raise InputError(
             f"{recipe.path}: a segmenter gives a map of classes, but this model gives shape "
             f"{list(array.shape)}. Choose another task, or name the map in output.tensors."
         )
     if array.ndim == 4:
-        # The two axes of the map are those in the proportions of the input.
-        def misfit(height: int, width: int) -> float:
-            return abs(float(np.log(height * spec.width / (width * spec.height))))
+        # The two axes of the map are in the proportions of the input, to within one cell.
+        def misfit(each: str) -> tuple[int, bool]:
+            height, width = array.shape[1:3] if each == "nhwc" else array.shape[2:]
+            cells = abs(height * spec.width - width * spec.height) // max(spec.width, spec.height)
+            return cells, each != layout
 
-        last = misfit(*array.shape[1:3]) < misfit(*array.shape[2:])
-        settings.setdefault("layout", "nhwc" if last else "nchw")
-        if array.shape[3 if settings["layout"] == "nhwc" else 1] > 1:
+        settings.setdefault("layout", min("nchw", "nhwc", key=misfit))
+        if (classes := array.shape[3 if settings["layout"] == "nhwc" else 1]) > 1:
+            _check_count(recipe, task.labels, classes)
             return
     if array.dtype.kind == "f" and (final or (array != np.rint(array)).any()):
         settings.setdefault("activation", "none" if final else "sigmoid")

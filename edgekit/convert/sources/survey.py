@@ -1,5 +1,6 @@
 """What a recipe for a model should say: the facts that the model tells, and guesses at the rest."""
 
+import itertools
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +18,7 @@ _USUAL: dict[str, dict[str, Any]] = {
     "segment": _IMAGENET,
     "detr": _IMAGENET,
     "ssd": {"input.scale": 1, "input.mean": [127], "input.std": [128]},
+    "tflite-detection": {"input.scale": 1, "input.mean": [127.5], "input.std": [127.5]},
     "yolov5": {"input.resize": "letterbox"},
     "yolov8": {"input.resize": "letterbox"},
     "yolo-e2e": {"input.resize": "letterbox"},
@@ -42,10 +44,13 @@ def survey(recipe: Recipe) -> Described:
     """The model's description, with the size among its facts or guesses, and a likely task."""
     described = describe(recipe)
     open_sides, failures = _open_sides(recipe, described), []
-    for side in _SIDES if open_sides else _SIDES[:1]:
-        guesses: dict[str, Any] = dict.fromkeys(open_sides, side)
-        spec, layout = resolve_input(recipe, replace(described, facts=described.facts | guesses))
+    # A module does not tell its channels, so grey is tried where colour fails.
+    colors = [{}] if described.input_shape else [{}, {"input.color": "gray"}]
+    for side, color in itertools.product(_SIDES if open_sides else _SIDES[:1], colors):
+        guesses: dict[str, Any] = dict.fromkeys(open_sides, side) | color
         try:
+            tried = replace(described, facts=described.facts | guesses)
+            spec, layout = resolve_input(recipe, tried)
             opened = open_described(described, spec, layout)
             outputs = run_once(described.name, opened.backend, spec, opened.feed)
             break
@@ -58,13 +63,14 @@ def survey(recipe: Recipe) -> Described:
         key: value for key, value in size.items() if key not in guesses
     }
     facts = {key: value for key, value in facts.items() if value is not None}
-    decoder = facts.get("output.decoder") or likely_decoder(outputs, spec, bool(opened.final))
+    decoder = facts.get("output.decoder") or likely_decoder(outputs, spec, opened.final)
     task = facts.get("task") or likely_task(outputs, spec, decoder)
     usual = _DEFAULTS | _USUAL.get(decoder if task == "detect" and decoder else task, {})
     if spec.color == "gray":
         facts["input.color"] = "gray"
     # A publisher who states a task states its preprocessing too, and integer inputs take pixels.
-    if "task" in facts:
+    # A .tflite file's task is only read off its graph.
+    if "task" in facts and not described.tflite:
         facts = _DEFAULTS | {"input.scale": spec.scale} | facts
         usual = {}
     elif spec.color == "gray" or "int" in described.input_dtype or _NORMALISATION & set(facts):

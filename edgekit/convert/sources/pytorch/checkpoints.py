@@ -1,11 +1,14 @@
 """Reads weights as training loops save them."""
 
+import argparse
+import pathlib
 import pickle
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from edgekit.config.extras import require
@@ -15,6 +18,14 @@ from edgekit.runtime.errors import InputError
 # Where training frameworks keep the weights; an average of them is preferred, as they prefer it.
 _WRAPPERS = ("state_dict_ema", "model_ema", "ema", "state_dict", "model_state_dict", "model", "net")
 _INFIXES = ("module", "_orig_mod")  # left by DataParallel and torch.compile
+_NUMBER_TYPES = {type(np.dtype(code)) for code in "?bBhHiIlLqQefd"}
+_MAKERS = (np.float64().__reduce__()[0], np.empty(0).__reduce__()[0])
+# What training loops keep beside the weights: settings and scores, which run no code of their own.
+_PLAIN_DATA = [
+    *(argparse.Namespace, pathlib.PosixPath),
+    *(np.dtype, np.ndarray, *_NUMBER_TYPES, *_MAKERS),
+    *((maker, f"numpy.core.multiarray.{maker.__name__}") for maker in _MAKERS),  # as NumPy 1 wrote
+]
 
 
 def is_torchscript(path: Path) -> bool:
@@ -31,7 +42,8 @@ def read_checkpoint(path: Path, allow_pickle: bool) -> Any:
             return require("safetensors.torch", "torch", str(path)).load_file(path)
         if is_torchscript(path):
             return torch.jit.load(path, map_location="cpu")
-        return torch.load(path, map_location="cpu", weights_only=not allow_pickle)
+        with torch.serialization.safe_globals(_PLAIN_DATA):
+            return torch.load(path, map_location="cpu", weights_only=not allow_pickle)
     except InputError:
         raise
     except (ModuleNotFoundError, AttributeError) as error:
@@ -81,6 +93,7 @@ def load_weights(module: Any, path: Path, allow_pickle: bool) -> None:
     found = _state_dict(read_checkpoint(path, allow_pickle))
     if found is None:
         raise InputError(f"{path} holds no state dict. Save model.state_dict() in it.")
+    found = {key: value for key, value in found.items() if key != "n_averaged"}  # AveragedModel's
     wanted = module.state_dict()
     own_key = {_plain(key): key for key in wanted}
     state = {key if key in wanted else _plain(key): value for key, value in found.items()}

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 
 from edgekit.config.extras import require
@@ -9,6 +10,7 @@ from edgekit.config.labels import labels_by_id
 from edgekit.config.recipe import Recipe
 from edgekit.convert.sources.described import Described
 from edgekit.convert.sources.locate import Located
+from edgekit.convert.sources.pytorch.processors import processor_facts
 from edgekit.runtime.errors import InputError
 
 
@@ -29,6 +31,7 @@ def read_timm(recipe: Recipe, located: Located) -> Described:
     facts = {"input.width": width, "input.height": height}
     if arguments.get("in_chans") == 1:
         facts["input.color"] = "gray"
+        facts |= _normalised([np.mean(config["mean"])], [np.mean(config["std"])])  # as timm trains
     else:
         facts |= _normalised(config["mean"], config["std"])
     if config["crop_mode"] != "squash":
@@ -120,7 +123,16 @@ def read_transformers(recipe: Recipe, located: Located) -> Described:
             "would be random. Use a trained checkpoint."
         )
     head, names = next((v for k, v in _HEADS.items() if architecture.endswith(k)), ({}, []))
-    facts = head | _processor_facts(transformers.AutoImageProcessor.from_pretrained(place), config)
+    try:
+        processor = transformers.AutoImageProcessor.from_pretrained(place)
+    except OSError as error:
+        raise InputError(
+            f"{recipe.path}: {recipe.model} has no preprocessor_config.json, which tells how to "
+            "prepare a picture. Save the image processor there too, with save_pretrained."
+        ) from error
+    facts = head | processor_facts(processor, config)
+    if getattr(config, "problem_type", None) == "multi_label_classification":
+        facts["output.activation"] = "sigmoid"
     if head:
         facts["output.labels"] = labels_by_id(config.id2label)
     if head.get("task") == "detect":
@@ -128,24 +140,3 @@ def read_transformers(recipe: Recipe, located: Located) -> Described:
         has_nothing_class = config.num_labels + 1 in (getattr(m, "out_features", 0) for m in layers)
         facts["output.activation"] = "softmax" if has_nothing_class else "sigmoid"
     return Described(recipe.model, module=_Answers(model, names), facts=facts)
-
-
-def _processor_facts(processor: Any, config: Any) -> dict[str, Any]:
-    settings = processor.to_dict()
-    facts: dict[str, Any] = {}
-    facts["input.scale"] = (
-        settings.get("rescale_factor", 1 / 255) if settings.get("do_rescale", True) else 1.0
-    )
-    if settings.get("do_normalize") and settings.get("image_mean"):
-        facts |= _normalised(settings["image_mean"], settings["image_std"])
-    if settings.get("do_flip_channel_order"):
-        facts["input.color"] = "bgr"
-    size, crop = dict(settings.get("size") or {}), dict(settings.get("crop_size") or {})
-    height = size.get("height") or size.get("shortest_edge") or getattr(config, "image_size", None)
-    width = size.get("width") or height
-    if settings.get("do_center_crop") and crop.get("height") and height:
-        facts |= {"input.resize": "crop", "input.crop": min(1.0, crop["height"] / height)}
-        height, width = crop["height"], crop["width"]
-    elif settings.get("crop_pct") and height and height < 384:  # larger sizes are not cropped
-        facts |= {"input.resize": "crop", "input.crop": settings["crop_pct"]}
-    return facts | {"input.height": height, "input.width": width}

@@ -148,6 +148,11 @@ def read_module(recipe: Recipe, located: Located) -> Described:
                 load_weights(described.module, weights, recipe.allow_pickle)
     except EdgekitError:
         raise
+    except SystemExit as error:
+        raise InputError(
+            f"{recipe.path}: {recipe.model} ends the program while it is imported. "
+            'Put the script\'s own work under `if __name__ == "__main__":`.'
+        ) from error
     except Exception as error:
         advice = {
             "code": "Check the name, and give its constructor's settings under `arguments`",

@@ -13,6 +13,8 @@ from edgekit.convert.sources.pytorch.checkpoints import find_module, read_checkp
 from edgekit.runtime.errors import InputError
 
 _LAYER_PACKAGES = ("torch.nn.modules.", "ultralytics.nn.")
+# What training leaves on a model: its settings, and a classifier's preprocessing.
+_SETTINGS = ("ultralytics.utils.IterableSimpleNamespace", "torchvision.transforms.")
 
 
 def is_ultralytics(path: Path) -> bool:
@@ -24,13 +26,16 @@ def is_ultralytics(path: Path) -> bool:
         return False
 
 
-def _layer_classes(path: Path) -> list[Any]:
-    """The layers that the file names. Anything else in it still needs `allow_pickle`."""
+def _known_classes(path: Path) -> list[Any]:
+    """The layers and settings that the file names. Anything else still needs `allow_pickle`."""
     allowed = []
     for name in torch.serialization.get_unsafe_globals_in_checkpoint(path):
-        if name.startswith(_LAYER_PACKAGES):
+        if name.startswith(_LAYER_PACKAGES + _SETTINGS):
             found = pkgutil.resolve_name(name)
-            if isinstance(found, type) and issubclass(found, torch.nn.Module):
+            if isinstance(found, type) and (
+                issubclass(found, torch.nn.Module)
+                or f"{found.__module__}.{found.__name__}".startswith(_SETTINGS)
+            ):
                 allowed.append((found, name))
     return allowed
 
@@ -54,7 +59,7 @@ def read_ultralytics(path: Path, allow_pickle: bool) -> Described:
             f"{path} is an Ultralytics checkpoint, which only that package can read. "
             "Install it with: pip install ultralytics"
         ) from error
-    with torch.serialization.safe_globals(_layer_classes(path)):
+    with torch.serialization.safe_globals(_known_classes(path)):
         checkpoint = read_checkpoint(path, allow_pickle)
     model = find_module(checkpoint).float().eval().fuse(verbose=False)
     for layer in model.modules():
@@ -67,11 +72,17 @@ def read_ultralytics(path: Path, allow_pickle: bool) -> Described:
     height, width = side if isinstance(side, list | tuple) else (side, side)
     names = model.names if isinstance(model.names, dict) else dict(enumerate(model.names))
     facts = {"input.width": width, "input.height": height, "output.labels": labels_by_id(names)}
+    if model.yaml.get("channels", model.yaml.get("ch")) == 1:
+        facts["input.color"] = "gray"
     head = type(model.model[-1]).__name__
     if head == "Classify":
         facts |= {"task": "classify", "input.resize": "crop"}
     elif head == "RTDETRDecoder":
         facts |= {"task": "detect", "output.decoder": "detr"}
+        # Later releases keep only a score and a class id a box, where `detr` takes every score.
+        model.model[-1].postprocess = lambda boxes, scores: torch.cat([boxes, scores], -1)
+    elif head == "SemanticSegment":
+        facts |= {"task": "segment", "input.resize": "letterbox"}
     elif head.endswith("Detect"):
         decoder = "yolo-e2e" if getattr(model.model[-1], "end2end", False) else "yolov8"
         facts |= {"task": "detect", "output.decoder": decoder, "input.resize": "letterbox"}
