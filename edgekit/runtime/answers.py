@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from edgekit.runtime.decoders.classes import best_classes
+from edgekit.runtime.errors import EdgekitError
 from edgekit.runtime.spec import Task
 
 
@@ -22,6 +23,11 @@ def answer_fields(decoded: Any, task: Task) -> Dict[str, Any]:
 
     if task.kind == "classify":
         best = best_classes(decoded, task.output["top"])
+        if np.isnan(decoded).any() or np.isinf(decoded[best]).any():
+            raise EdgekitError(
+                "The model gives class scores that are not finite. "
+                "Check the recipe's input section, or build with a higher --precision."
+            )
         return {"classes": [entry(*pair) for pair in zip(best.tolist(), decoded[best].tolist())]}
     if task.kind == "detect":
         return {

@@ -2,8 +2,6 @@
 
 from typing import Any, Dict, NamedTuple, Optional, Sequence
 
-TASKS = ("classify", "detect", "segment", "raw")
-
 
 class InputSpec(NamedTuple):
     """The source model's view of a picture: ``value = (pixel * scale - mean) / std``."""
@@ -42,7 +40,7 @@ class Feed(NamedTuple):
 class Task(NamedTuple):
     """Everything around the model: the same for the source and for each conversion of it."""
 
-    kind: str  # one of TASKS
+    kind: str  # classify | detect | segment | raw
     input: InputSpec
     output: Dict[str, Any]  # the recipe's `output` section with its defaults filled in
     labels: Sequence[str] = ()

@@ -4,7 +4,7 @@ import pytest
 from edgekit.runtime.answers import answer_fields, json_fields
 from edgekit.runtime.decoders.boxes import BoxDecoder, box_iou, suppress
 from edgekit.runtime.decoders.masks import decode_mask
-from edgekit.runtime.errors import InputError
+from edgekit.runtime.errors import EdgekitError, InputError
 from edgekit.runtime.geometry import place
 from edgekit.runtime.spec import InputSpec, Task
 
@@ -139,3 +139,10 @@ def test_classes_come_best_first_and_json_has_no_nan():
         {"id": 0, "label": "a", "score": 0.25},
     ]
     assert json_fields({"outputs": {"y": np.array([1, np.nan])}}) == {"outputs": {"y": [1, None]}}
+
+
+@pytest.mark.parametrize("scores", [[np.nan] * 3, [0.5, np.nan, 0.1], [np.inf, 0, 0]])
+@pytest.mark.parametrize("top", [1, 5])
+def test_scores_that_are_not_finite_are_no_answer(scores, top):
+    with pytest.raises(EdgekitError, match="not finite"):
+        answer_fields(np.array(scores), Task("classify", SPEC, {"top": top}))

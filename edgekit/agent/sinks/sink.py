@@ -1,6 +1,5 @@
 """What every kind of sink provides, and the message that it is given."""
 
-import contextlib
 import json
 import ssl
 from typing import Any, Dict, Sequence, Union
@@ -25,13 +24,10 @@ class Message:
         self.board, self.camera = fields["board"], fields["camera"]
         self._content: Union[bytes, Dict[str, Any]] = fields
         arrays = [fields["mask"]] if "mask" in fields else fields.get("outputs", {}).values()
-        self.size = 1000 + sum(array.nbytes for array in arrays)  # in memory
-        if not arrays:
-            with contextlib.suppress(ValueError):  # each sink will meet it again, and count it
-                self.size = len(self.line())
+        # What it takes in memory.
+        self.size = 1000 + sum(array.nbytes for array in arrays) if arrays else len(self.line())
 
     def line(self) -> bytes:
-        """Raises `ValueError` for a score that is not finite, which JSON cannot hold."""
         content = self._content
         if isinstance(content, dict):
             content = self._content = _ENCODER.encode(json_fields(content)).encode()

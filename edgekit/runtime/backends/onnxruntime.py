@@ -9,6 +9,7 @@ import onnxruntime as ort
 
 from edgekit.runtime.backends.base import Arrays, Backend, RunOptions
 from edgekit.runtime.backends.threads import thread_count
+from edgekit.runtime.errors import EdgekitError
 from edgekit.runtime.manifest import Manifest
 
 
@@ -56,6 +57,11 @@ class OnnxBackend(Backend):
 
 
 def open_backend(folder: str, manifest: Manifest, options: RunOptions) -> Backend:
-    return OnnxBackend(
-        os.path.join(folder, manifest.model_file), options.threads, **manifest.options
-    )
+    path = os.path.join(folder, manifest.model_file)
+    try:
+        return OnnxBackend(path, options.threads, **manifest.options)
+    except Exception as error:  # its kinds share no base
+        raise EdgekitError(
+            f"{path} does not load in onnxruntime {ort.__version__} "
+            f"({' '.join(str(error).split())}). Build it for this board with --device."
+        ) from error

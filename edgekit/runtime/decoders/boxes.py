@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from edgekit.runtime.backends.base import Arrays
-from edgekit.runtime.decoders.classes import chosen_outputs
+from edgekit.runtime.decoders.classes import best_first, chosen_outputs
 from edgekit.runtime.decoders.heads import HEADS
 from edgekit.runtime.errors import InputError
 from edgekit.runtime.geometry import Geometry
@@ -69,7 +69,7 @@ class BoxDecoder:
     def __call__(self, outputs: Arrays, geometry: Geometry) -> np.ndarray:
         rows = self._candidates(outputs)
         rows = rows[np.isfinite(rows).all(axis=1)]
-        rows = rows[np.argsort(-rows[:, 4], kind="stable")[:MAX_CANDIDATES]]
+        rows = rows[best_first(rows[:, 4])[:MAX_CANDIDATES]]
         if self._head is None or self._head.needs_nms:
             rows = suppress(rows, self._settings["iou"])
         rows = rows[: self._settings["max_detections"]]

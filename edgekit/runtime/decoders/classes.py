@@ -28,9 +28,14 @@ def class_scores(outputs: Arrays, settings: Dict[str, Any]) -> np.ndarray:
     return activate(chosen_outputs(outputs, settings)[0].reshape(-1), settings["activation"])
 
 
+def best_first(scores: np.ndarray) -> np.ndarray:
+    """Indices by falling score; the lower index wins a tie."""
+    return np.argsort(-scores, kind="mergesort")  # JetPack 4's NumPy 1.13 has no "stable"
+
+
 def best_classes(scores: np.ndarray, count: int) -> np.ndarray:
-    """Indices of the highest scores, best first; the lower index wins a tie."""
+    """Indices of the highest scores, best first."""
     if len(scores) <= count:
-        return np.argsort(-scores, kind="stable")
+        return best_first(scores)
     contenders = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
-    return contenders[np.argsort(-scores[contenders], kind="stable")[:count]]
+    return contenders[best_first(scores[contenders])[:count]]
