@@ -76,11 +76,8 @@ def read_image(path: StrPath, spec: Optional[InputSpec] = None) -> Image:
 def decode_image(data: Encoded, spec: Optional[InputSpec] = None, name: str = "The frame") -> Image:
     """Decode a file's bytes. With `spec`, a JPEG is reduced as far as that input allows."""
     stored = jpeg_size(data)
-    width, height = stored or _png_size(data) or (0, 0)
-    if width * height > MAX_PIXELS:
-        raise InputError(
-            f"{name} has {width} x {height} pixels, over the limit of {MAX_PIXELS:,}. Shrink it."
-        )
+    width, height = stored or _png_size(data) or _tiff_size(data) or (0, 0)
+    _check_size(name, width, height)
     factor, flag = _reduction(stored, spec) if stored and spec else (1, cv2.IMREAD_COLOR)
     try:
         pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flag)
@@ -89,10 +86,18 @@ def decode_image(data: Encoded, spec: Optional[InputSpec] = None, name: str = "T
     if pixels is None:
         raise InputError(f"{name} is not an image, or is cut off. Replace or remove it.")
     if factor == 1:
+        _check_size(name, pixels.shape[1], pixels.shape[0])  # no other kind unpacks far past it
         return from_array(pixels)
     if pixels.shape[:2] != (-(-height // factor), -(-width // factor)):
         width, height = height, width  # OpenCV has applied an EXIF rotation
     return Image(pixels, width, height)
+
+
+def _check_size(name: str, width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise InputError(
+            f"{name} has {width} x {height} pixels, over the limit of {MAX_PIXELS:,}. Shrink it."
+        )
 
 
 def _reduction(size: Tuple[int, int], spec: InputSpec) -> Tuple[int, int]:
@@ -125,3 +130,18 @@ def _png_size(data: Encoded) -> Optional[Tuple[int, int]]:
         return None
     width, height = struct.unpack_from(">II", data, 16)
     return width, height
+
+
+def _tiff_size(data: Encoded) -> Optional[Tuple[int, int]]:
+    order = {b"II*\0": "<", b"MM\0*": ">"}.get(bytes(data[:4]))
+    if not order:
+        return None
+    try:
+        (start,) = struct.unpack_from(order + "I", data, 4)
+        values = {}
+        for index in range(struct.unpack_from(order + "H", data, start)[0]):
+            tag, kind, _, field = struct.unpack_from(order + "HHI4s", data, start + 2 + 12 * index)
+            values[tag] = struct.unpack_from(order + ("H" if kind == 3 else "I"), field)[0]
+        return values[256], values[257]
+    except (struct.error, KeyError):
+        return None

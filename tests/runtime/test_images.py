@@ -84,6 +84,17 @@ def test_a_huge_picture_is_refused_from_its_header():
         decode_image(header)
 
 
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif", "a.bmp", "a.webp", "a.ppm"])
+def test_the_limit_holds_for_every_kind(tmp_path, monkeypatch, name):
+    Image.fromarray(RGB).save(tmp_path / name)
+    assert read_image(tmp_path / name).width == 330
+    monkeypatch.setattr("edgekit.runtime.images.MAX_PIXELS", 330 * 200 - 1)
+    if name in ("a.jpg", "a.png", "a.tif"):  # a small file of these can unpack to gigabytes
+        monkeypatch.delattr(cv2, "imdecode")
+    with pytest.raises(InputError, match="330 x 200 pixels, over the limit"):
+        read_image(tmp_path / name)
+
+
 def test_a_float_array_is_refused():
     with pytest.raises(InputError, match="must be uint8"):
         from_array(np.zeros((4, 4, 3)))
