@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import string
 from typing import Any, Callable, Dict, NamedTuple, Optional, Tuple
 from urllib.parse import quote, unquote, urlsplit
 
@@ -20,7 +21,7 @@ class Url(NamedTuple):
     password: Optional[str]
     host: str
     port: Optional[int]
-    path: str  # with its query
+    path: str  # with its query, in ASCII
 
     def text(self, login: bool = False) -> str:
         place = f"[{self.host}]" if ":" in self.host else self.host
@@ -40,8 +41,8 @@ def parse_url(text: str) -> Url:
     """A password may hold @, / or # as they are; anything else unusual is percent-encoded."""
     scheme, _, rest = text.partition("://")
     login, _, place = rest.rpartition("@")
-    if "/" in login.partition(":")[0] or re.match(r"[^:]*:\d+/", login):
-        login, place = "", rest  # that @ belongs to the path
+    if re.match(r"(\[[^]]*\]|[^:]*)((:\d+)?/|\?|:\d+\?\w+=)", login):
+        login, place = "", rest  # that @ belongs to the path or the query
     try:
         parts = urlsplit("//" + place, allow_fragments=False)
         host, port = parts.hostname, parts.port
@@ -60,7 +61,7 @@ def parse_url(text: str) -> Url:
         unquote(password) if colon else None,
         host,
         port,
-        parts.path + ("?" + parts.query if parts.query else ""),
+        quote(parts.path + ("?" + parts.query if parts.query else ""), safe=string.punctuation),
     )
 
 

@@ -29,6 +29,10 @@ def test_passwords_are_hidden(text, shown):
         ("rtsp://a:p@s/s#1@cam:554/x?y=1", ("a", "p@s/s#1", "cam", 554, "/x?y=1")),
         ("rtsp://a:p%40ss@[::1]:8/x", ("a", "p@ss", "::1", 8, "/x")),
         ("http://cam:80/video@2x", (None, None, "cam", 80, "/video@2x")),
+        ("http://[::1]:80/video@2x", (None, None, "::1", 80, "/video@2x")),
+        ("https://hook?to=a@b.example", (None, None, "hook", None, "?to=a@b.example")),
+        ("https://hook:8?to=a@b.example", (None, None, "hook", 8, "?to=a@b.example")),
+        ("http://cam/vidéo%20a", (None, None, "cam", None, "/vid%C3%A9o%20a")),
         ("mqtt://broker", (None, None, "broker", None, "")),
     ],
 )
@@ -44,7 +48,7 @@ def test_sources_are_named_expanded_and_found(media, monkeypatch):
     assert parse_url(sources["a"].spec).password == "12/ #@%41"
     assert "12" not in repr(sources["a"])
     assert sources["b"].host_path == media.mjpeg
-    assert parse_source(sources["b"].on_board("./t/red.avi")) == ("path", "./t/red.avi", {"fps": 5})
+    assert parse_source(sources["b"].spec) == ("path", str(media.mjpeg), {"fps": 5})
     assert (sources["c"].spec, sources["d"].spec) == ("/dev/video0", "/x")
     assert [name for name, source in sources.items() if source.host_path] == ["b"]
 
