@@ -1,18 +1,12 @@
 """Which cores the model should run on."""
 
-import os
 from typing import List, Optional, Sequence
 
 from edgekit.agent.system import read_number, system_path
+from edgekit.runtime.backends.threads import usable_cores
 
 # The two big clusters of one chip can differ by a few percent.
 _SAME_CLASS = 0.9
-
-
-def usable_cores() -> List[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return sorted(os.sched_getaffinity(0))
-    return list(range(os.cpu_count() or 1))
 
 
 def big_cores(cores: Optional[Sequence[int]] = None) -> List[int]:

@@ -11,15 +11,16 @@ import time
 from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
 import edgekit
-from edgekit.agent.cores import big_cores, usable_cores
+from edgekit.agent.cores import big_cores
 from edgekit.agent.pipeline import Pipeline
 from edgekit.agent.retry import describe_error
 from edgekit.agent.sensors.sysfs import cpu_ticks
 from edgekit.agent.sources.camera import Frame
 from edgekit.agent.sources.stream import Picture
-from edgekit.agent.system import available_mb, rss_mb
+from edgekit.agent.system import memory_mb, rss_mb
 from edgekit.agent.timings import Timings, ages_ms
 from edgekit.agent.workers import Plan, close_workers, open_workers, typical_frame, warm_up
+from edgekit.runtime.backends.threads import usable_cores
 from edgekit.runtime.errors import EdgekitError, InputError
 from edgekit.runtime.files import write_atomic
 from edgekit.runtime.manifest import bundle_id
@@ -96,7 +97,7 @@ def try_plan(models: Sequence[Model], plan: Plan, pictures: Sequence[Picture]) -
 def _measure(bundle: str, cache: str) -> Dict[str, Any]:
     cores, picture = big_cores(), typical_frame(bundle)
     began, own_s, ticks = time.monotonic(), time.process_time(), cpu_ticks()
-    spare_mb, before_mb = available_mb() or float("inf"), rss_mb() or 0
+    spare_mb, before_mb = memory_mb("MemAvailable") or float("inf"), rss_mb() or 0
     plans = candidate_plans(cores)[:1]
     trials: Dict[int, Trial] = {}
     for again in (False, True):

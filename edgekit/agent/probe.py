@@ -9,12 +9,11 @@ import platform
 import re
 import shutil
 import struct
-import subprocess
 import sys
 import time
 from typing import Any, Dict, List, Optional
 
-from edgekit.agent.system import system_path
+from edgekit.agent.system import ask, memory_mb, read_proc, read_text, system_path
 
 # The CPU features that change what is built, or which wheels run.
 _FEATURES = frozenset(
@@ -23,24 +22,9 @@ _FEATURES = frozenset(
 _ARCHES = {"arm64": "aarch64", "amd64": "x86_64"}
 _ARCHES_32 = {"aarch64": "armv7l", "armv8l": "armv7l", "x86_64": "i686"}
 _DISTRIBUTIONS = {"cv2": "opencv"}
+_PATIENCE_S = 120
+_HELPER = re.compile(r"codec|isp(?!lay)|dec\b|enc\b|vpu|rga\b|hevc|rpivid|hantro", re.I)
 _PRINT_VERSION = "import sys; print('\\nversion', __import__(sys.argv[1]).__version__)"
-
-
-def _read(path: str) -> str:
-    try:
-        with open(path, "rb") as file:
-            return file.read().decode(errors="replace")
-    except OSError:
-        return ""
-
-
-def _proc(name: str) -> str:
-    return _read(system_path("proc/" + name)) or _read("/proc/" + name)
-
-
-def memory_mb(field: str) -> Optional[int]:
-    found = re.search(rf"^{field}:\s*(\d+) kB", _proc("meminfo"), re.M)
-    return int(found.group(1)) // 1024 if found else None
 
 
 def _arch() -> str:
@@ -65,9 +49,8 @@ def _cameras() -> List[Dict[str, Any]]:
     """Capture devices. Codecs and ISPs are video devices too, and a webcam has a metadata node."""
     cameras = []
     for folder in glob.glob(system_path("sys/class/video4linux/video*")):
-        name = _read(folder + "/name").strip()
-        is_helper = re.search(r"codec|isp|dec\b|enc\b|vpu|rga|hevc|rpivid|hantro", name, re.I)
-        if not is_helper and _read(folder + "/index").strip() in ("", "0"):
+        name = read_text(folder + "/name")
+        if not _HELPER.search(name) and read_text(folder + "/index") in ("", "0"):
             path = "/dev/" + os.path.basename(folder)
             cameras.append(
                 {
@@ -80,14 +63,6 @@ def _cameras() -> List[Dict[str, Any]]:
     return sorted(cameras, key=lambda camera: (len(str(camera["path"])), camera["path"]))
 
 
-def _output(command: List[str]) -> str:
-    pipes: Any = {"stdin": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    try:
-        return str(subprocess.check_output(command, timeout=120, **pipes).decode(errors="replace"))
-    except (OSError, subprocess.SubprocessError):
-        return ""
-
-
 def _module(name: str, apt: Optional[str]) -> Optional[Dict[str, Any]]:
     """Where a module is, and its version if anything tells it."""
     spec = importlib.util.find_spec(name)
@@ -98,7 +73,7 @@ def _module(name: str, apt: Optional[str]) -> Optional[Dict[str, Any]]:
     version = None
     if apt and site.startswith("/usr/lib/"):
         # Arm NN's module gives the number of its interface, and only the package its release.
-        said = _output(["dpkg-query", "-W", "-f=${Version}", apt])
+        said = ask("dpkg-query", "-W", "-f=${Version}", apt, timeout_s=_PATIENCE_S) or ""
         version = next(iter(re.findall(r"^(?:\d+:)?(\d[\d.]*\d)", said)), None)
     if not version and os.path.isdir(site):
         stem = _DISTRIBUTIONS[name] + r"\w*" if name in _DISTRIBUTIONS else re.escape(name)
@@ -107,7 +82,7 @@ def _module(name: str, apt: Optional[str]) -> Optional[Dict[str, Any]]:
         found = {match.group(1) for match in map(pattern.fullmatch, names) if match}
         version = found.pop() if len(found) == 1 else None
     if not version and name not in _DISTRIBUTIONS:
-        said = _output([sys.executable, "-c", _PRINT_VERSION, name])
+        said = ask(sys.executable, "-c", _PRINT_VERSION, name, timeout_s=_PATIENCE_S) or ""
         version = next(iter(re.findall(r"^version (\S+)$", said, re.M)), None)
     return {"version": version, "path": site}
 
@@ -131,16 +106,17 @@ def probe(home: str) -> Dict[str, Any]:
     existing = home
     while not os.path.exists(existing):
         existing = os.path.dirname(existing)
-    system = re.search(r'^PRETTY_NAME="?([^"\n]*)', _read(system_path("etc/os-release")), re.M)
+    system = re.search(r'^PRETTY_NAME="?([^"\n]*)', read_text(system_path("etc/os-release")), re.M)
+    compatible = read_text(system_path("proc/device-tree/compatible"))
     return {
-        "compatible": _read(system_path("proc/device-tree/compatible")).strip("\0\n").split("\0"),
-        "model": _read(system_path("proc/device-tree/model")).strip("\0\n") or None,
+        "compatible": compatible.strip("\0").split("\0"),
+        "model": read_text(system_path("proc/device-tree/model")).strip("\0") or None,
         "system": system.group(1) if system else platform.system(),
         "arch": _arch(),
         "python": "{}.{}".format(*sys.version_info),
         "glibc": _glibc(),
         "cores": os.cpu_count(),
-        "features": cpu_features(_proc("cpuinfo")),
+        "features": cpu_features(read_proc("cpuinfo")),
         "memory_mb": memory_mb("MemTotal"),
         "available_mb": memory_mb("MemAvailable"),
         "free_disk_mb": shutil.disk_usage(existing).free >> 20,

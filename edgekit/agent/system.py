@@ -1,8 +1,11 @@
-"""What the kernel tells about this process and its machine. Standard library only."""
+"""What the kernel's files and a board's own programs tell. Standard library only."""
 
 import os
 import re
+import subprocess
 from typing import Optional
+
+from edgekit.runtime.files import StrPath
 
 
 def system_path(name: str) -> str:
@@ -10,29 +13,54 @@ def system_path(name: str) -> str:
     return os.path.join(os.environ.get("EDGEKIT_SYSROOT") or "/", name)
 
 
-def read_number(path: str, after: str = "") -> Optional[int]:
-    """The first whole number in a file, or the one that follows a line's opening words."""
+def read_text(path: StrPath) -> str:
+    """Empty where the read fails, as it does for a sensor that is asleep or meant for root."""
     try:
-        with open(path) as file:
-            found = re.search(rf"^{after}\s*(\d+)", file.read(), re.MULTILINE)
+        with open(path, "rb") as file:
+            data = file.read() or b""  # a sleeping Jetson zone says EAGAIN, which gives None
     except OSError:
+        return ""
+    return data.decode(errors="replace").strip()
+
+
+def read_proc(name: str) -> str:
+    return read_text(system_path("proc/" + name)) or read_text("/proc/" + name)
+
+
+def read_number(path: StrPath) -> Optional[int]:
+    """The whole number that a file starts with."""
+    found = re.match(r"-?\d+", read_text(path))
+    return int(found.group()) if found else None
+
+
+def ask(*command: str, timeout_s: float = 5) -> Optional[str]:
+    """What the program prints; None if it is not installed, and empty if it fails or hangs."""
+    try:
+        output = subprocess.check_output(
+            command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=timeout_s
+        )
+    except FileNotFoundError:
         return None
-    return int(found.group(1)) if found else None
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return output.decode(errors="replace")
 
 
-def _megabytes(path: str, key: str) -> Optional[float]:
-    kilobytes = read_number(path, key + ":")
-    return round(kilobytes / 1024, 1) if kilobytes else None
+def _megabytes(text: str, field: str) -> Optional[float]:
+    found = re.search(rf"^{field}:\s*(\d+) kB", text, re.MULTILINE)
+    return round(int(found.group(1)) / 1024, 1) if found else None
 
 
 def rss_mb() -> Optional[float]:
-    return _megabytes("/proc/self/status", "VmRSS")
+    return _megabytes(read_text("/proc/self/status"), "VmRSS")
 
 
 def peak_rss_mb() -> Optional[float]:
     """Not `getrusage`, whose peak is inherited from the process that started this one."""
-    return _megabytes("/proc/self/status", "VmHWM")
+    return _megabytes(read_text("/proc/self/status"), "VmHWM")
 
 
-def available_mb() -> Optional[float]:
-    return _megabytes(system_path("proc/meminfo"), "MemAvailable")
+def memory_mb(field: str) -> Optional[int]:
+    """A line of /proc/meminfo."""
+    megabytes = _megabytes(read_proc("meminfo"), field)
+    return None if megabytes is None else int(megabytes)

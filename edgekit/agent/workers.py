@@ -9,10 +9,10 @@ from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence
 import cv2
 import numpy as np
 
-from edgekit.agent.cores import usable_cores
 from edgekit.agent.pictures import encode_jpeg
 from edgekit.agent.sources.stream import USUAL_SIZE, Picture
 from edgekit.runtime.backends.base import Arrays, Backend, RunOptions
+from edgekit.runtime.backends.threads import usable_cores
 from edgekit.runtime.images import read_image
 from edgekit.runtime.manifest import read_manifest
 from edgekit.runtime.model import Model, open_model

@@ -1,5 +1,6 @@
 import pytest
 
+from edgekit.agent.probe import probe
 from edgekit.agent.sensors import read_now
 from edgekit.agent.sensors.tegra import parse_power_mode, parse_tegrastats
 from edgekit.agent.sensors.vcgencmd import parse_pmic_w
@@ -71,6 +72,7 @@ def test_rails_are_added_where_there_is_no_total(board):
 def test_a_fan_is_not_throttling_and_a_lowered_clock_is(board):
     board.write("sys/class/devfreq/ff9a0000.gpu", cur_freq=800_000_000, load="37@800000000Hz")
     board.write("sys/class/thermal/cooling_device0", type="pwm-fan", cur_state=3)
+    board.write("sys/class/thermal/cooling_device2", type="intel_powerclamp", cur_state=-1)
     assert (read_now()["throttled"], read_now()["gpu_percent"]) == (False, 37)
     board.write("sys/class/thermal/cooling_device1", type="cpufreq-cpu4", cur_state=1)
     assert read_now()["throttled"]
@@ -82,3 +84,10 @@ def test_undervoltage_without_vcgencmd(board):
     now = read_now()
     assert now["undervoltage"] and "power supply" in now["problems"][0]
     assert "video group" in now["notes"][0]
+
+
+def test_the_probe_tells_cameras_from_other_video_devices(board):
+    names = ["bcm2835-isp", "pispbe-input", "rockchip-rga", "UltraFine Display Camera", "unicam"]
+    for index, name in enumerate(names):
+        board.write(f"sys/class/video4linux/video{index}", name=name, index=0)
+    assert [camera["name"] for camera in probe(str(board.root))["cameras"]] == names[3:]

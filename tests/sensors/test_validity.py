@@ -18,8 +18,8 @@ exec sleep 600"""
 
 
 def wait_for_samples(sampler, count=2):
-    wanted = len(sampler.samples) + count
-    while len(sampler.samples) < wanted:
+    wanted = sampler._looks + count
+    while sampler._looks < wanted:
         time.sleep(0.005)
 
 
@@ -65,6 +65,21 @@ def test_load_and_energy(board):
     seconds = sampler.samples[-1][0]
     assert sensors["energy_mj_per_frame"] == pytest.approx(8000 * seconds / 50, abs=0.01)
     assert not psutil.pid_exists(int((board.root / "pid").read_text()))
+
+
+def test_a_long_run_keeps_few_samples_and_loses_no_trouble(board, monkeypatch):
+    readings = [Reading({"cpu": 50}, power_w=2 if look < 2500 else 6) for look in range(10_000)]
+    readings[777] = Reading({"cpu": 85}, limits=("thermal throttling",))
+    monkeypatch.setattr("edgekit.agent.sensors.sampler.read_board", iter(readings).__next__)
+    with Sampler(3600) as sampler:
+        for _ in readings[2:]:
+            sampler._sample()
+    result = sampler.summary()
+    sensors = result["sensors"]
+    assert 120 <= len(sampler.samples) <= 241
+    assert (result["valid"], sensors["temperature_c"]["max"]) == (False, 85)
+    assert sum(moment["limited"] for moment in sensors["timeline"]) == 1
+    assert sensors["power_w"] == pytest.approx(5, abs=0.05)
 
 
 RAMP = np.linspace(0, 1, 200)

@@ -26,7 +26,7 @@ def overlay(base: Reading, better: Reading) -> Reading:
     return base._replace(**told)._replace(
         limits=tuple(sorted({*base.limits, *better.limits})),
         events={**base.events, **better.events},
-        unread=base.unread + better.unread,
+        unread=tuple(sorted({*base.unread, *better.unread})),
     )
 
 

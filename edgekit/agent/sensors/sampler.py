@@ -9,7 +9,7 @@ from edgekit.agent.sensors.board import read_board
 from edgekit.agent.sensors.reading import Reading, overlay
 from edgekit.agent.sensors.verdict import drift, judge
 
-_TIMELINE_POINTS = 240
+_MOST_SAMPLES = 240
 _Ticks = Dict[str, Tuple[int, int]]
 
 
@@ -24,6 +24,8 @@ class Sampler:
     def __init__(self, interval_s: float = 0.5) -> None:
         self.samples: List[Tuple[float, Reading]] = []  # seconds since the start, and the reading
         self._interval_s = interval_s
+        self._looks, self._stride = 0, 1  # a sample stands for `_stride` looks at the board
+        self._hottest_c: Optional[float] = None
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="sensors", daemon=True)
 
@@ -51,7 +53,21 @@ class Sampler:
 
     def _sample(self) -> None:
         seconds = time.monotonic() - self._started
-        self.samples.append((seconds, overlay(read_board(), self._tegrastats.latest)))
+        self._keep(seconds, overlay(read_board(), self._tegrastats.latest))
+
+    def _keep(self, seconds: float, reading: Reading) -> None:
+        """A long run keeps fewer samples, evenly spaced, with the troubles of those between."""
+        heat = [c for c in (self._hottest_c, reading.temperature_c) if c is not None]
+        self._hottest_c = max(heat, default=None)
+        if self._looks == _MOST_SAMPLES * self._stride:
+            pairs = zip(self.samples[::2], self.samples[1::2])
+            self.samples = [_with_troubles(kept, other[1]) for kept, other in pairs]
+            self._stride *= 2
+        if self._looks % self._stride and not self._done.is_set():
+            self.samples[-1] = _with_troubles(self.samples[-1], reading)
+        else:
+            self.samples.append((seconds, reading))
+        self._looks += 1
 
     def summary(
         self, frame_ms: Sequence[float] = (), frames: Optional[int] = None
@@ -76,7 +92,7 @@ class Sampler:
             "cpu_mhz": _mean(max(reading.cpu_mhz.values(), default=None) for reading in busy),
             "gpu_percent": _mean(reading.gpu_percent for reading in busy),
             "gpu_mhz": _mean(reading.gpu_mhz for reading in busy),
-            "temperature_c": {"start": heat[0], "end": heat[-1], "max": max(heat)}
+            "temperature_c": {"start": heat[0], "end": heat[-1], "max": self._hottest_c}
             if heat
             else None,
             "power_w": power_w,
@@ -92,7 +108,6 @@ class Sampler:
         return {"valid": not reasons, "invalid_reasons": reasons, "sensors": sensors}
 
     def _timeline(self) -> List[Dict[str, Any]]:
-        step = -(-len(self.samples) // _TIMELINE_POINTS)
         return [
             {
                 "at_s": round(seconds, 2),
@@ -102,8 +117,12 @@ class Sampler:
                 "power_w": reading.power_w,
                 "limited": bool(reading.limits),
             }
-            for seconds, reading in self.samples[:-1:step] + self.samples[-1:]
+            for seconds, reading in self.samples
         ]
+
+
+def _with_troubles(sample: Tuple[float, Reading], other: Reading) -> Tuple[float, Reading]:
+    return sample[0], overlay(sample[1], Reading(limits=other.limits, unread=other.unread))
 
 
 def _mean(values: Iterable[Optional[float]]) -> Optional[float]:

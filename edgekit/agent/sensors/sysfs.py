@@ -1,12 +1,11 @@
 """Readings from the kernel's files."""
 
-import os
 import re
 from pathlib import Path
 from typing import Dict, List, Optional, Tuple
 
 from edgekit.agent.sensors.reading import Reading, is_temperature, total_power_w
-from edgekit.agent.system import system_path
+from edgekit.agent.system import read_number, read_text, system_path
 
 # Cooling devices that lower a clock. Fans and alerts are cooling devices too, and cost no speed.
 _SLOWS_DOWN = re.compile(r"cpufreq|devfreq|balanced|^processor$|powerclamp", re.IGNORECASE)
@@ -18,29 +17,11 @@ def _find(*patterns: str) -> List[Path]:
     return [path for pattern in patterns for path in sorted(root.glob(pattern))]
 
 
-def _text(path: Path) -> str:
-    """Empty where the read fails, as it does for a sensor that is asleep or meant for root."""
-    try:
-        # Unbuffered: a buffered read of a sleeping Jetson zone (EAGAIN) gives None.
-        descriptor = os.open(str(path), os.O_RDONLY)
-        try:
-            return os.read(descriptor, 1 << 16).decode(errors="replace").strip()
-        finally:
-            os.close(descriptor)
-    except OSError:
-        return ""
-
-
-def _number(path: Path) -> Optional[int]:
-    found = re.match(r"-?\d+", _text(path))
-    return int(found.group()) if found else None
-
-
 def cpu_ticks() -> Dict[str, Tuple[int, int]]:
     """Busy and total ticks since boot, for each core that is online."""
     ticks = {}
     for path in _find("proc/stat"):
-        for name, counts in re.findall(r"^(cpu\d+) ([\d ]+)$", _text(path), re.MULTILINE):
+        for name, counts in re.findall(r"^(cpu\d+) ([\d ]+)$", read_text(path), re.MULTILINE):
             fields = [int(count) for count in counts.split()[:8]]
             ticks[name] = (sum(fields) - sum(fields[3:5]), sum(fields))
     return ticks
@@ -48,7 +29,7 @@ def cpu_ticks() -> Dict[str, Tuple[int, int]]:
 
 def governor() -> Optional[str]:
     paths = _find("sys/devices/system/cpu/cpufreq/policy*/scaling_governor")
-    return "/".join(sorted({_text(path) for path in paths} - {""})) or None
+    return "/".join(sorted({read_text(path) for path in paths} - {""})) or None
 
 
 def read() -> Reading:
@@ -67,7 +48,7 @@ def read() -> Reading:
 def _temperatures_c() -> Dict[str, float]:
     found: Dict[str, float] = {}
     for zone in _find("sys/class/thermal/thermal_zone*"):
-        name, milli = _text(zone / "type") or zone.name, _number(zone / "temp")
+        name, milli = read_text(zone / "type") or zone.name, read_number(zone / "temp")
         if milli is not None and is_temperature(name, milli / 1000):
             found[zone.name if name in found else name] = milli / 1000
     return found
@@ -75,18 +56,18 @@ def _temperatures_c() -> Dict[str, float]:
 
 def _cpu_mhz() -> Dict[str, float]:
     cores = _find("sys/devices/system/cpu/cpu[0-9]*")
-    clocks = {core.name: _number(core / "cpufreq/scaling_cur_freq") for core in cores}
+    clocks = {core.name: read_number(core / "cpufreq/scaling_cur_freq") for core in cores}
     return {name: khz / 1000 for name, khz in clocks.items() if khz}
 
 
 def _gpu() -> Tuple[Optional[float], Optional[float]]:
     """Load in percent, and the clock in MHz."""
     devices = [path for path in _find("sys/class/devfreq/*") if _GPU.search(path.name)]
-    hertz = _number(devices[0] / "cur_freq") if devices else None
+    hertz = read_number(devices[0] / "cur_freq") if devices else None
     jetson = _find("sys/devices/gpu.0/load", "sys/devices/platform/gpu.0/load")
     loads = [(path, 10) for path in jetson + [device / "device/load" for device in devices]]
     loads += [(device / "load", 1) for device in devices]  # Mali, on a vendor's kernel
-    percents = ((_number(path), per_percent) for path, per_percent in loads)
+    percents = ((read_number(path), per_percent) for path, per_percent in loads)
     percent = next((load / scale for load, scale in percents if load is not None), None)
     return percent, hertz / 1e6 if hertz else None
 
@@ -94,24 +75,25 @@ def _gpu() -> Tuple[Optional[float], Optional[float]]:
 def _rails_mw() -> Dict[str, float]:
     rails: Dict[str, float] = {}
     for label in _find("sys/bus/i2c/drivers/ina3221x/*/iio:device*/rail_name_[0-9]"):
-        milliwatts = _number(label.with_name(f"in_power{label.name[-1]}_input"))
+        milliwatts = read_number(label.with_name(f"in_power{label.name[-1]}_input"))
         if milliwatts is not None:
-            rails[_text(label)] = milliwatts
+            rails[read_text(label)] = milliwatts
     for label in _find("sys/bus/i2c/drivers/ina3221/*/hwmon/hwmon*/in[1-3]_label"):
-        millivolts = _number(label.with_name(f"in{label.name[2]}_input"))
-        milliamps = _number(label.with_name(f"curr{label.name[2]}_input"))
-        if millivolts is not None and milliamps is not None and _text(label) != "NC":
-            rails[_text(label)] = millivolts * milliamps / 1000
+        millivolts = read_number(label.with_name(f"in{label.name[2]}_input"))
+        milliamps = read_number(label.with_name(f"curr{label.name[2]}_input"))
+        if millivolts is not None and milliamps is not None and read_text(label) != "NC":
+            rails[read_text(label)] = millivolts * milliamps / 1000
     return rails
 
 
 def _limits() -> Tuple[str, ...]:
     limits = set()
     for alarm in _find("sys/class/hwmon/hwmon*/in0_lcrit_alarm"):
-        if _text(alarm.with_name("name")) == "rpi_volt" and _number(alarm):
+        if read_text(alarm.with_name("name")) == "rpi_volt" and read_number(alarm):
             limits.add("undervoltage")
     for device in _find("sys/class/thermal/cooling_device*"):
-        if _SLOWS_DOWN.search(_text(device / "type")) and _number(device / "cur_state"):
+        state = read_number(device / "cur_state") or 0  # an idle intel_powerclamp may say -1
+        if state > 0 and _SLOWS_DOWN.search(read_text(device / "type")):
             limits.add("thermal throttling")
     return tuple(sorted(limits))
 
@@ -122,7 +104,7 @@ def _events() -> Dict[str, int]:
         "thermal throttling": "sys/devices/system/cpu/cpu0/thermal_throttle/*_throttle_count",
     }
     counts = {
-        name: sum(_number(path) or 0 for path in _find(pattern))
+        name: sum(read_number(path) or 0 for path in _find(pattern))
         for name, pattern in counters.items()
     }
     return {name: count for name, count in counts.items() if count}

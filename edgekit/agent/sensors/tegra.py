@@ -6,7 +6,7 @@ import threading
 from typing import Optional
 
 from edgekit.agent.sensors.reading import Reading, is_temperature, total_power_w
-from edgekit.agent.sensors.tools import ask
+from edgekit.agent.system import ask
 
 # Where several values follow a name, the first is the current one.
 _TEMPERATURE = re.compile(r"(\w+)@(-?[\d.]+)C")

@@ -4,7 +4,7 @@ import re
 from typing import Iterable, Optional
 
 from edgekit.agent.sensors.reading import Reading
-from edgekit.agent.sensors.tools import ask
+from edgekit.agent.system import ask
 
 _BITS = ("undervoltage", "frequency cap", "firmware throttling", "soft temperature limit")
 _SINCE_BOOT = 16

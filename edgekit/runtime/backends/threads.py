@@ -1,11 +1,15 @@
 """How many threads a runtime gets."""
 
 import os
-from typing import Optional
+from typing import List, Optional
+
+
+def usable_cores() -> List[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
 
 
 def thread_count(asked: Optional[int]) -> int:
     """By default, runtimes use one thread, or count cores that the affinity mask forbids."""
-    if asked:
-        return asked
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return asked or len(usable_cores())
