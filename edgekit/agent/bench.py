@@ -43,13 +43,8 @@ class _Record(Timings):
 
 def _counts(intake: Intake, pipeline: Pipeline, timings: Timings) -> np.ndarray:
     dropped = sum(camera.dropped for camera in intake.cameras)
-    lost = sum(camera.reopens + (camera.state != "streaming") for camera in intake.cameras)
-    return np.array([timings.frames, dropped, pipeline.bad_frames, pipeline.faults, lost])
-
-
-def _any_outcome(counts: np.ndarray) -> bool:
-    frames, _, bad_frames, _, lost = counts
-    return bool(frames or bad_frames or lost)
+    reopens = sum(camera.reopens for camera in intake.cameras)
+    return np.array([timings.frames, dropped, pipeline.bad_frames, pipeline.faults, reopens])
 
 
 def _sample(result: Result) -> Dict[str, Any]:
@@ -80,19 +75,20 @@ def _observe(
     with Sampler() as sampler:
         before, start = _counts(intake, pipeline, timings), time.monotonic()
         said = now = start
-        # A run that is shorter than a frame is stretched, unless the camera is gone.
-        while now < start + seconds or not _any_outcome(
-            _counts(intake, pipeline, timings) - before
-        ):
+        lost = over = False
+        while not over:
             time.sleep(min(0.25, max(0.01, start + seconds - now)))
             intake.check()
             pipeline.check()
-            now = time.monotonic()
+            now, counts = time.monotonic(), _counts(intake, pipeline, timings) - before
+            frames, dropped, bad_frames, faults, reopens = counts.tolist()
+            lost = lost or reopens > 0 or any(c.state != "streaming" for c in intake.cameras)
+            # A run that is shorter than a frame is stretched, unless the camera is gone.
+            over = now >= start + seconds and bool(frames or bad_frames or lost)
             if now - said > 10:
                 said = now
                 log.info("  %.0f of %g s", now - start, seconds)
-        end, counts = time.monotonic(), _counts(intake, pipeline, timings) - before
-    frames, dropped, bad_frames, faults, lost = counts.tolist()
+    end, peak_mb = now, peak_rss_mb()  # summing up a long run takes memory of its own
     rows, cameras = timings.rows(start, end), [camera.status() for camera in intake.cameras]
     if not len(rows) or not timings.best:
         causes = [camera["error"] for camera in cameras if camera["error"]] or [pipeline.last_error]
@@ -107,6 +103,7 @@ def _observe(
         seconds=round(end - start, 2),
         age_quantiles_ms=ages_ms(rows, range(101)),
         cameras=cameras,
+        peak_rss_mb=peak_mb,
     )
     if lost:
         result["invalid_reasons"].append("A camera was lost during the run. Check its link.")
@@ -129,7 +126,7 @@ def run(request: Dict[str, Any], context: Any) -> Dict[str, Any]:
         log.warning("No camera and no --source: measuring on the bundle's reference pictures")
         folder = os.path.dirname(manifest.references[0]["image"])
         sources, unpaced = {"reference": os.path.join(bundle, folder)}, True
-    intake = Intake(sources, unpaced)
+    intake = Intake(sources, unpaced, context.settings.get("secrets", ()))
     if unpaced and intake.live:
         log.warning("--unpaced changes nothing for a live camera, which sets its own pace")
     settings = dict(context.settings, plan=request.get("plan") or context.settings.get("plan"))
@@ -164,7 +161,6 @@ def run(request: Dict[str, Any], context: Any) -> Dict[str, Any]:
         unpaced=not intake.live,
         load_ms=round(1000 * (loaded - began), 1),
         warmup_ms=round(1000 * warmup_s, 1),
-        peak_rss_mb=peak_rss_mb(),
     )
     result.update(
         slowest_stage=slowest_stage(result),

@@ -20,6 +20,10 @@ _KEEPS_UP = 0.02  # the share of frames that may be dropped
 _COMPRESSED = ("MJPG", "JPEG")
 
 
+def _figure(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+
+
 def slowest_stage(result: Dict[str, Any]) -> str:
     return str(max(result["stages_ms"], key=result["stages_ms"].get))
 
@@ -47,18 +51,18 @@ def _faster_camera(result: Dict[str, Any]) -> str:
 def name_bottleneck(result: Dict[str, Any]) -> str:
     stages, fps = result["stages_ms"], result["fps"]
     slowest, total_ms = slowest_stage(result), sum(stages.values())
-    share = f"{stages[slowest]:.3g} of a frame's {total_ms:.3g} ms"
+    share = f"{_figure(stages[slowest])} of a frame's {_figure(total_ms)} ms"
     # Each source is read by one thread at a time, however many workers there are.
     if stages["read"] * fps / 1000 / len(result["cameras"]) > _BUSY:
         return (
-            f"The workers wait for frames: {_NAMES['read']} takes {stages['read']:.3g} of a "
-            f"frame's {total_ms:.3g} ms. {_REMEDIES['read']}."
+            f"The workers wait for frames: {_NAMES['read']} takes {_figure(stages['read'])} "
+            f"of a frame's {_figure(total_ms)} ms. {_REMEDIES['read']}."
         )
     busy = (total_ms - stages["read"]) * fps / 1000 / result["plan"]["workers"]
     keeps_up = result["dropped"] <= _KEEPS_UP * result["frames"]
     if not result["unpaced"] and keeps_up and busy < 0.95:
         return (
-            f"The source sets the pace at {fps:.3g} frames a second, and the workers idle "
+            f"The source sets the pace at {_figure(fps)} frames a second, and the workers idle "
             f"{1 - busy:.0%} of the time; the slowest stage is {_NAMES[slowest]}, with {share}. "
             f"{_faster_camera(result)}."
         )
@@ -68,6 +72,6 @@ def name_bottleneck(result: Dict[str, Any]) -> str:
         if stages[stage] > 0.2 * stages["inference"]:
             return (
                 f"The {device.upper()} idles {1 - used:.0%} of the time, waiting for "
-                f"{_NAMES[stage]} ({stages[stage]:.3g} ms a frame). {_remedy(stage, result)}."
+                f"{_NAMES[stage]} ({_figure(stages[stage])} ms a frame). {_remedy(stage, result)}."
             )
     return f"The bottleneck is {_NAMES[slowest]}, with {share}. {_remedy(slowest, result)}."

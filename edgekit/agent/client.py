@@ -25,9 +25,9 @@ def socket_path(home: str) -> Iterator[str]:
         os.close(descriptor)
 
 
-def request(home: str, path: str, method: str = "GET", timeout_s: float = 10) -> Tuple[int, bytes]:
+def request(home: str, path: str, timeout_s: float = 10) -> Tuple[int, bytes]:
     """The status and the body. Raises `OSError` if nothing listens."""
     with socket.socket(socket.AF_UNIX) as stream, socket_path(str(home)) as address:
         stream.settimeout(timeout_s)
         stream.connect(address)
-        return exchange(stream, path, method)
+        return exchange(stream, path)

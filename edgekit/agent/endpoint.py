@@ -19,7 +19,7 @@ from edgekit.agent.service import Service
 from edgekit.runtime.addresses import parse_listener
 from edgekit.runtime.errors import EdgekitError
 
-_PUBLIC = ("/metrics", "/health", "/status")  # pictures and control stay on the unix socket
+_PUBLIC = ("/metrics", "/health", "/status")  # pictures stay on the unix socket
 _MOST_CLIENTS = 16  # on each listener, so that strangers cannot lock the launcher out
 _PROVISIONED = "~/.config/edgekit/metrics.json"
 
@@ -32,19 +32,16 @@ def _json(code: int, document: Any) -> Reply:
     return code, "application/json", json.dumps(document).encode()
 
 
-def _route(service: Service, method: str, path: str, query: Dict[str, str]) -> Reply:
-    if (method, path) == ("POST", "/commit"):
-        service.trial = False
-        return _json(200, {"trial": False})
-    if (method, path) == ("GET", "/status"):
+def _route(service: Service, path: str, query: Dict[str, str]) -> Reply:
+    if path == "/status":
         return _json(200, service.status())
-    if (method, path) == ("GET", "/health"):
+    if path == "/health":
         problems = service.problems()
         return _json(503 if problems else 200, {"healthy": not problems, "problems": problems})
-    if (method, path) == ("GET", "/metrics"):
+    if path == "/metrics":
         text = metrics.render(service.status(), service.totals, read_now())
         return 200, metrics.CONTENT_TYPE, text.encode(errors="replace")
-    if (method, path) == ("GET", "/frame"):
+    if path == "/frame":
         after, widest = int(query.get("after", -1)), max(0, int(query.get("widest", 0)))
         return _json(200, service.frame(query.get("camera", ""), after, widest))
     return _json(404, {"error": "There is no such page."})
@@ -63,7 +60,7 @@ class _Handler(BaseHTTPRequestHandler):
         if self.server.public and path not in _PUBLIC:
             return _json(404, {"error": f"This port serves {', '.join(_PUBLIC)}."})
         try:
-            return _route(self.server.service, self.command, path, dict(parse_qsl(query)))
+            return _route(self.server.service, path, dict(parse_qsl(query)))
         except ValueError as error:
             return _json(400, {"error": describe_error(error)})
 
@@ -76,8 +73,6 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("WWW-Authenticate", "Bearer")
         self.end_headers()
         self.wfile.write(body)
-
-    do_POST = do_GET
 
     def log_message(self, format: str, *arguments: Any) -> None:
         """A line for each scrape would fill the card."""

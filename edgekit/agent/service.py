@@ -42,8 +42,9 @@ class Service:
         if not settings.get("sources"):
             raise InputError("The release has no camera. Deploy it with --source.")
         self.release, self.trial = release, trial
-        self._intake = Intake(settings["sources"])
-        self._outboxes = [Outbox(s, release.home) for s in settings.get("sinks") or [_DEFAULT_SINK]]
+        secrets, sinks = settings.get("secrets", ()), settings.get("sinks") or [_DEFAULT_SINK]
+        self._intake = Intake(settings["sources"], secrets=secrets)
+        self._outboxes = [Outbox(sink, release.home, secrets) for sink in sinks]
         plan = settle_plan(bundle, release.cache, settings, self._intake.expected_fps())
         models = open_workers(bundle, plan, release.cache)
         warmup_s = warm_up(models, plan, typical_frame(bundle))

@@ -2,11 +2,18 @@
 
 from typing import Any, Tuple
 
+from edgekit.runtime.wire import MAX_BYTES
 
-def exchange(stream: Any, path: str, method: str = "GET") -> Tuple[int, bytes]:
+
+def exchange(stream: Any, path: str) -> Tuple[int, bytes]:
     """The status and the body. `stream` has ``sendall`` and ``recv``, and serves one request."""
-    stream.sendall(f"{method} {path} HTTP/1.0\r\n\r\n".encode())
-    head, _, body = b"".join(iter(lambda: stream.recv(1 << 16), b"")).partition(b"\r\n\r\n")
+    stream.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())
+    reply = bytearray()
+    for chunk in iter(lambda: stream.recv(1 << 16), b""):
+        reply += chunk
+        if len(reply) > MAX_BYTES:
+            raise ConnectionError(f"its reply is over the limit of {MAX_BYTES:,} bytes")
+    head, _, body = bytes(reply).partition(b"\r\n\r\n")
     if not head.startswith(b"HTTP/") or b"Content-Length: %d\r" % len(body) not in head + b"\r":
         raise ConnectionError("the agent closed the connection")
     return int(head.split()[1]), body

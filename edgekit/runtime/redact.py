@@ -1,8 +1,10 @@
 """Keeps passwords out of logs, results and reports. Standard library only."""
 
 import re
+from typing import Iterable
 
 HIDDEN = "***"
+_SHORTEST_SECRET = 4  # hiding every "1" would garble the text and protect nothing
 _SECRET_KEY = r"(?:pass(?:word|wd|phrase)?|pwd?|token|secret|key|auth|sig(?:nature)?|credentials?)"
 _PATTERNS = (
     # Up to the last @, because people paste passwords that hold @, / or # without escaping them.
@@ -13,8 +15,11 @@ _PATTERNS = (
 )
 
 
-def redact(text: str) -> str:
-    """The text without the passwords and tokens of any URL or pipeline in it."""
+def redact(text: str, secrets: Iterable[str] = ()) -> str:
+    """The text without `secrets`, or the passwords and tokens of any URL or pipeline in it."""
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, HIDDEN)
     for pattern, replacement in _PATTERNS:
         text = pattern.sub(replacement, text)
     return text

@@ -41,7 +41,10 @@ def serving(board: Board) -> Iterator[Ask]:
                     stream.settimeout(_TIMEOUT_S)
                     status, body = exchange(stream, path)
             except OSError as error:
-                raise EdgekitError(f"{board.name}: its service does not answer.") from error
+                cause = error.strerror or str(error) or "timed out"
+                raise EdgekitError(
+                    f"{board.name}: its service does not answer ({cause})."
+                ) from error
             if status != 200:
                 raise EdgekitError(f"{board.name}: {json.loads(body)['error']}")
             return json.loads(body)

@@ -7,9 +7,9 @@ import pytest
 
 from edgekit.agent import bench
 from edgekit.agent.bottleneck import name_bottleneck
-from edgekit.agent.cores import usable_cores
 from edgekit.agent.sources.recordings import Video
 from edgekit.runtime.backends.onnxruntime import OnnxBackend
+from edgekit.runtime.backends.threads import usable_cores
 from edgekit.runtime.errors import EdgekitError
 from edgekit.runtime.model import Model
 from edgekit.workflows.bench import flag_outliers
@@ -73,6 +73,39 @@ def test_a_camera_that_never_comes_is_an_error(context):
         bench.run({"seconds": 1}, context)
 
 
+@pytest.mark.timeout(30)
+@pytest.mark.parametrize("others", [0, 1])
+def test_a_camera_that_is_lost_just_before_the_clock_starts(
+    context, media, tmp_path, monkeypatch, others
+):
+    (tmp_path / "a.jpg").write_bytes(media.jpeg)
+    sources = [tmp_path / "a.jpg"] + [media.mjpeg] * others
+    context.settings["sources"] = {f"camera{n}": str(path) for n, path in enumerate(sources)}
+    settle = bench._settle
+
+    def settle_and_unplug(intake, pipeline, timings, seconds):
+        settle(intake, pipeline, timings, seconds)
+        (tmp_path / "a.jpg").unlink()
+        camera = intake.cameras[0]
+        servers.until(lambda: camera.state == "retrying")
+        servers.until(lambda: timings.frames >= camera.frames - camera.dropped)
+
+    monkeypatch.setattr(bench, "_settle", settle_and_unplug)
+    if others:
+        assert "A camera was lost" in bench.run({"seconds": 0.3}, context)["invalid_reasons"][-1]
+    else:
+        with pytest.raises(EdgekitError, match="No frame came while measuring"):
+            bench.run({"seconds": 0.3}, context)
+
+
+def test_a_secret_in_a_cameras_path_stays_out_of_the_result(context, media):
+    with servers.mjpeg_camera(media.jpeg) as camera:
+        place = f"http://127.0.0.1:{camera.server_port}"
+        context.settings |= {"sources": {"door": f"{place}/hunter2"}, "secrets": ["hunter2"]}
+        result = bench.run({"seconds": 0.2}, context)
+    assert result["source"] == result["cameras"][0]["source"] == f"{place}/***"
+
+
 def test_frames_that_give_no_answer_make_a_result_invalid(context, media, tmp_path):
     (tmp_path / "0.jpg").write_bytes(b"nothing")
     context.settings["sources"] = {"door": str(tmp_path)}
@@ -120,6 +153,8 @@ def test_the_bottleneck_may_be_an_idle_gpu_or_the_camera():
     assert yuyv.startswith("The source sets the pace at 10 frames a second")
     assert "was asked for MJPG and gives YUYV" in yuyv
     assert "--unpaced" in name_bottleneck(figures(recorded=True))
+    slow = figures(stages={"inference": 1234}, fps=0.8, dropped=99)
+    assert "with 1234 of a frame's 1234 ms" in name_bottleneck(slow)
 
 
 def test_the_slow_one_among_identical_boards_is_flagged():

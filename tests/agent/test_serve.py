@@ -3,6 +3,7 @@ import signal
 import stat
 import subprocess
 import time
+import types
 import urllib.error
 import urllib.request
 
@@ -10,6 +11,7 @@ import psutil
 import pytest
 
 from edgekit.agent.client import request
+from edgekit.runtime.exchange import exchange
 from tests.support import ROOT, servers
 from tests.support.agent import agent
 from tests.support.pythons import packages_for
@@ -25,9 +27,9 @@ print(json.dumps(run({"seconds": 0.2, "unpaced": True}, context)))
 """
 
 
-def fetch(port, path, token=None, method="GET"):
+def fetch(port, path, token=None):
     headers = {"Authorization": f"Bearer {token}"} if token else {}
-    asked = urllib.request.Request(f"http://127.0.0.1:{port}{path}", None, headers, method=method)
+    asked = urllib.request.Request(f"http://127.0.0.1:{port}{path}", None, headers)
     try:
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(asked) as response:
             return response.status, response.read().decode()
@@ -115,6 +117,23 @@ def test_sinks_that_hang_or_are_dead_do_not_stall_frames(bundle, media, tmp_path
     assert "hunter2" not in running.log() + str(status)
 
 
+def test_status_hides_a_secret_wherever_it_stands(bundle, tmp_path):
+    place = f"127.0.0.1:{servers.free_port()}"
+    settings = {"sources": {"a": f"rtsp://{place}/hunter2"}, "secrets": ["hunter2"]}
+    with agent(
+        bundle, tmp_path, sinks=[{"mqtt": f"mqtt://{place}/hunter2"}], **settings
+    ) as running:
+        status = running.get("/status")
+    assert status["cameras"][0]["source"] == f"rtsp://{place}/***"
+    assert status["sinks"][0]["target"] == f"mqtt://{place}/***"
+
+
+def test_a_reply_without_an_end_is_refused():
+    endless = types.SimpleNamespace(sendall=len, recv=bytes)
+    with pytest.raises(ConnectionError, match="over the limit"):
+        exchange(endless, "/status")
+
+
 def test_a_trial_ends_if_its_sink_does_not_load(bundle, media, tmp_path):
     (tmp_path / "mine.py").write_text("import gpio_of_nobody\n")
     settings = {"sources": {"a": media.mjpeg}, "sinks": [{"python": "mine.py", "function": "f"}]}
@@ -141,9 +160,7 @@ def test_prometheus_scrapes_with_the_token_and_nobody_without(bundle, media, tmp
         for path in ("/metrics", "/health", "/status", "/frame"):
             assert fetch(port, path)[0] == fetch(port, path, "wrong")[0] == 401
         assert fetch(port, "/health", "t0ken")[0] == 200
-        assert (
-            fetch(port, "/frame", "t0ken")[0] == fetch(port, "/commit", "t0ken", "POST")[0] == 404
-        )
+        assert fetch(port, "/frame", "t0ken")[0] == 404
         text = fetch(port, "/metrics", "t0ken")[1]
         lint = [servers.program("promtool"), "check", "metrics"]
         subprocess.run(lint, input=text, text=True, check=True)

@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 from collections import deque
-from typing import Any, Callable, Deque, Dict, List
+from typing import Any, Callable, Deque, Dict, List, Sequence
 
 from edgekit.agent.retry import Backoff, describe_error
 from edgekit.agent.sinks.function import Function
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 class Outbox:
     """When the queue is full the oldest message goes, and is counted."""
 
-    def __init__(self, settings: Dict[str, Any], home: str) -> None:
+    def __init__(self, settings: Dict[str, Any], home: str, secrets: Sequence[str] = ()) -> None:
         self.kind = next((kind for kind in SINKS if kind in settings), "")
         if not self.kind:
             raise InputError(f"A sink must be one of {', '.join(SINKS)}.")
@@ -43,7 +43,7 @@ class Outbox:
         except OSError as error:
             cause = describe_error(error)
             raise InputError(f"The {self.kind} sink's TLS files do not load: {cause}.") from error
-        self.target = redact(self._sink.target)
+        self.target, self._secrets = redact(self._sink.target, secrets), secrets
         self.state, self.error = "opening", ""
         self.sent = self.dropped = 0
         self._queue: Deque[Message] = deque()
@@ -79,23 +79,15 @@ class Outbox:
 
     def _encode(self) -> None:
         began = time.clock_gettime(time.CLOCK_THREAD_CPUTIME_ID)
-        for message in list(self._in_hand):
-            try:
-                message.line()
-            except ValueError:
-                self._in_hand.remove(message)
-                self._drop(1, "a result holds a number that is not finite")
+        for message in self._in_hand:
+            message.line()
         # Encoding holds the interpreter's lock, so huge results get a fifth of the time at most.
         took_s = time.clock_gettime(time.CLOCK_THREAD_CPUTIME_ID) - began
         if took_s > _SLOW_ENCODING_S:
             self._closing.wait(4 * took_s)
 
-    def _drop(self, count: int, error: str) -> None:
-        with self._changed:
-            self.dropped += count
-        self._report("refusing", error)
-
     def _report(self, state: str, error: str) -> None:
+        error = error and redact(error, self._secrets)
         if error and error != self.error and time.monotonic() - self._said > _QUIET_S:
             self._said = time.monotonic()
             log.warning("The %s sink (%s): %s", self.kind, self.target, error)
@@ -113,7 +105,9 @@ class Outbox:
             self.sent += len(self._in_hand)
             self._report("ok", "")
         except Refused as error:
-            self._drop(len(self._in_hand), describe_error(error))
+            with self._changed:
+                self.dropped += len(self._in_hand)
+            self._report("refusing", describe_error(error))
         self._in_hand = []
 
     def _run(self) -> None:

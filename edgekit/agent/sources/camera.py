@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from typing import Any, Callable, Dict, List, NamedTuple, Optional
+from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence
 
 from edgekit.agent.retry import Backoff, describe_error
 from edgekit.agent.sources.csi import open_csi
@@ -57,8 +57,9 @@ class _Reader:
 
 
 class Camera:
-    def __init__(self, name: str, source: str) -> None:
-        self.name, self.source, self.spec = name, redact(source), parse_source(source)
+    def __init__(self, name: str, source: str, secrets: Sequence[str] = ()) -> None:
+        self.name, self.source, self.spec = name, redact(source, secrets), parse_source(source)
+        self._secrets = secrets
         self.recorded = self.spec.kind == "path"
         self.state, self.error = "opening", ""
         self.mode: Dict[str, Any] = {}
@@ -96,7 +97,7 @@ class Camera:
         except Exception as error:  # drivers and protocols raise all kinds
             reader.close()
             if not reader.retired.is_set():
-                self._failed(describe_error(error))
+                self._failed(redact(describe_error(error), self._secrets))
             return None
         finally:
             reader.busy_since = None

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from typing import Deque, Dict, Optional
+from typing import Deque, Dict, Optional, Sequence
 
 from edgekit.agent.sources.camera import Camera, Frame
 from edgekit.runtime.errors import EdgekitError
@@ -17,8 +17,10 @@ class Intake:
     With `unpaced`, a recording has no thread and no slot: workers read it, and none of it is lost.
     """
 
-    def __init__(self, sources: Dict[str, str], unpaced: bool = False) -> None:
-        self.cameras = [Camera(name, source) for name, source in sources.items()]
+    def __init__(
+        self, sources: Dict[str, str], unpaced: bool = False, secrets: Sequence[str] = ()
+    ) -> None:
+        self.cameras = [Camera(name, source, secrets) for name, source in sources.items()]
         self._pulled = {camera for camera in self.cameras if unpaced and camera.recorded}
         self.live = not self._pulled
         self._turns: Deque[Camera] = deque(self.cameras)
