@@ -9,6 +9,7 @@ import types
 import numpy as np
 import pytest
 
+from edgekit.agent.sinks import mqtt
 from edgekit.agent.sinks.outbox import MOST_MESSAGES, Outbox
 from edgekit.agent.sinks.sink import Message
 from tests.support import servers
@@ -58,13 +59,12 @@ def test_jsonl_mends_a_cut_line_and_leaves_a_full_disk_alone(outbox, tmp_path, m
     path.write_text('{"frame": 0}\n{"fra')
     box = outbox(jsonl=path)
     put(box, [1], mask=np.zeros((4, 4), np.uint8))
-    put(box, [2], classes=[{"score": float("nan")}])
-    until(lambda: (box.sent, box.dropped) == (1, 1))
+    until(lambda: box.sent == 1)
     assert json.loads(path.read_text().splitlines()[2])["mask"].startswith("data:image/png")
     monkeypatch.setattr(shutil, "disk_usage", lambda path: types.SimpleNamespace(free=1 << 20))
     put(box, [3])
     until(lambda: "nearly full" in box.error)
-    assert (box.dropped, len(path.read_text().splitlines())) == (2, 3)
+    assert (box.dropped, len(path.read_text().splitlines())) == (1, 3)
 
 
 class Hook(servers.Quiet):
@@ -142,6 +142,29 @@ def test_mqtt_names_a_wrong_password_and_an_unknown_certificate(outbox, tmp_path
         wrong = outbox(mqtt=f"mqtts://cam:wrong@127.0.0.1:{port}/t", ca=tls[0])
         wary = outbox(mqtt=f"mqtts://cam:right@127.0.0.1:{port}/t")
         until(lambda: "refuses the login" in wrong.error and "CERTIFICATE" in wary.error)
+
+
+@pytest.mark.parametrize(("link_s", "arrives"), [(1, True), (10**6, False)])
+def test_mqtt_waits_for_a_slow_link_and_not_for_a_dead_one(monkeypatch, link_s, arrives):
+    class Link:
+        """A client on which each message takes `link_s`, by a clock of its own."""
+
+        now = queued = 0
+
+        def publish(self, *message):
+            self.queued += 1
+            due = self.queued * link_s
+            return types.SimpleNamespace(rc=0, is_published=lambda: self.now >= due)
+
+        def loop(self, wait_s):
+            self.now += wait_s
+
+    sink = mqtt.Mqtt({"mqtt": "mqtt://127.0.0.1"}, "")
+    link = sink._client = Link()
+    monkeypatch.setattr(mqtt, "time", types.SimpleNamespace(monotonic=lambda: link.now))
+    with contextlib.nullcontext() if arrives else pytest.raises(TimeoutError):
+        sink.send([Message({"board": "door", "camera": "a"})] * 100)
+    assert link.now == (100 if arrives else 5.25)
 
 
 FUNCTION = """

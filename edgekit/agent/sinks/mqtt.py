@@ -42,14 +42,16 @@ class Mqtt(Sink):
             self._url.host, self._url.port or (8883 if self._tls else 1883), _KEEPALIVE_S
         )
         client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._run_until(client.is_connected)
+        self._wait_for([client.is_connected])
 
-    def _run_until(self, done: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + TIMEOUT_S
-        while not done():
-            self._step(0.25)
-            if time.monotonic() > deadline:
-                raise TimeoutError("the broker does not answer")
+    def _wait_for(self, answers: Sequence[Callable[[], bool]]) -> None:
+        """Each has its own time, or a slow link would be sent the same batch for ever."""
+        for has_come in answers:
+            deadline = time.monotonic() + TIMEOUT_S
+            while not has_come():
+                if time.monotonic() > deadline:
+                    raise TimeoutError("the broker does not answer")
+                self._step(0.25)
 
     def _step(self, wait_s: float) -> None:
         assert self._client
@@ -71,7 +73,7 @@ class Mqtt(Sink):
         sent = [publish(self._topic_of(m), m.line(), *self._delivery) for m in messages]
         for code in (info.rc for info in sent if info.rc):
             raise ConnectionError(self._paho.error_string(code))
-        self._run_until(lambda: all(info.is_published() for info in sent))
+        self._wait_for([info.is_published for info in sent])
         if not self._delivery[0]:
             self._step(0)  # with nothing to wait for, the keep-alive would go unanswered
 
