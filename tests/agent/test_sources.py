@@ -170,11 +170,14 @@ def test_v4l2_asks_for_mjpg_and_reports_what_it_got(
     assert ("asked" in camera.mode) == ("gives YUYV 1280x720 at 10" in caplog.text) == (fps == 10)
 
 
-def test_picamera2_gives_bgr_and_survives_a_loose_cable(media, assert_red, monkeypatch, tmp_path):
+@pytest.mark.parametrize("old", [False, True])
+def test_picamera2_gives_bgr_and_survives_a_loose_cable(
+    media, assert_red, monkeypatch, tmp_path, old
+):
     monkeypatch.setenv("EDGEKIT_SYSROOT", str(tmp_path))
     monkeypatch.setitem(sys.modules, "picamera2", None)
     assert "apt install python3-picamera2" in fault_of("csi:0")
-    double = picamera2(media.pixels)
+    double = picamera2(media.pixels, old)
     monkeypatch.setitem(sys.modules, "picamera2", types.SimpleNamespace(Picamera2=double))
     assert "finds 1 cameras" in fault_of("csi:1")
     with opened("csi:0#size=640x480,timeout=0.05") as camera:

@@ -46,8 +46,11 @@ class UsbCamera:
         pass
 
 
-def picamera2(pixels):
-    """A class like `picamera2.Picamera2`, whose one camera sees these BGR pixels."""
+def picamera2(pixels, old=False):
+    """A class like `picamera2.Picamera2`, whose one camera sees these BGR pixels.
+
+    The `old` one is Bullseye's 0.3.12.
+    """
 
     class Picamera2:
         held = unplugged = False
@@ -76,12 +79,14 @@ def picamera2(pixels):
             rgbx = np.dstack([bgr[..., ::-1], np.full(bgr.shape[:2], 255, np.uint8)])
             self.frame = {"RGB888": bgr, "BGR888": rgbx[..., :3], "XBGR8888": rgbx}[main["format"]]
 
-        def capture_array(self, name="main", wait=None):
+        def capture_array(self, name="main", wait=None, signal_function=None):
             job = concurrent.futures.Future()
             if Picamera2.unplugged:
                 self.jobs.append(job)
             else:
                 job.set_result(self.frame.copy())
+                if signal_function:
+                    signal_function(job)
             return job if wait is False else job.result()
 
         def wait(self, job, timeout=None):
@@ -91,7 +96,10 @@ def picamera2(pixels):
             self.jobs = []
 
         def close(self):
-            assert not self.jobs, "close() waits for ever behind a job"
+            assert old or not self.jobs, "a job that timed out is cancelled first"
             Picamera2.held = False
 
+    if old:
+        Picamera2.wait = lambda self, job: job.result()
+        del Picamera2.cancel_all_and_flush
     return Picamera2

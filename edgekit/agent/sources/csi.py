@@ -1,6 +1,6 @@
 """Ribbon-cable cameras: Argus on a Jetson, Picamera2 on a Raspberry Pi."""
 
-import concurrent.futures
+import threading
 import time
 from typing import Tuple
 
@@ -48,12 +48,14 @@ class PiCamera(Stream):
         self.mode = {"format": "BGR", "width": width, "height": height, "fps": fps}
 
     def read(self) -> Tuple[Picture, float]:
-        job = self._camera.capture_array("main", wait=False)
-        try:
-            return self._camera.wait(job, timeout=self._timeout_s), time.monotonic()
-        except (TimeoutError, concurrent.futures.TimeoutError):
-            self._camera.cancel_all_and_flush()  # or else closing waits for that job
-            raise StreamError("it stopped sending frames. Check the cable") from None
+        # Before Picamera2 0.3.17, `wait` takes no timeout.
+        done = threading.Event()
+        job = self._camera.capture_array("main", wait=False, signal_function=lambda _: done.set())
+        if done.wait(self._timeout_s):
+            return self._camera.wait(job), time.monotonic()
+        if hasattr(self._camera, "cancel_all_and_flush"):  # from 0.3.20
+            self._camera.cancel_all_and_flush()
+        raise StreamError("it stopped sending frames. Check the cable")
 
     def close(self) -> None:
         self._camera.close()
