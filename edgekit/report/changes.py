@@ -54,7 +54,8 @@ def _by_conditions(runs: Sequence[Run]) -> dict[tuple[str, str, bool], list[Run]
 
 
 def compare(runs: Sequence[Run], baseline: Sequence[Run], tolerance: float) -> list[Comparison]:
-    """Only valid runs are compared. With a `baseline`, the earlier run comes from there.
+    """Only valid runs are compared. With a `baseline`, the earlier run comes from there, and is of
+    the same target and precision if it can be.
 
     Otherwise it is the last run of another bundle or release, or failing that the run before.
     """
@@ -63,7 +64,9 @@ def compare(runs: Sequence[Run], baseline: Sequence[Run], tolerance: float) -> l
     for conditions, (*earlier, after) in _by_conditions(runs).items():
         candidates = references.get(conditions, []) if baseline else earlier
         candidates = [run for run in candidates if run.status == "valid"]
-        if not baseline:
+        if baseline:
+            candidates = [run for run in candidates if run.build == after.build] or candidates
+        else:
             candidates = [run for run in candidates if _differs(run, after)] or candidates
         if candidates and after.status == "valid":
             before = candidates[-1]

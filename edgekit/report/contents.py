@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from edgekit.report.changes import Comparison, compare, unjudged
-from edgekit.report.records import Build, Deployed, Run, read_records
+from edgekit.report.records import Build, Deployed, Records, Run
 
 
 @dataclass(frozen=True)
@@ -33,14 +32,14 @@ class Contents:
         return [pair.regression for pair in self.comparisons if pair.regression]
 
 
-def gather(
-    results: Sequence[dict[str, Any]], baseline: Sequence[dict[str, Any]], tolerance: float
-) -> Contents:
+def gather(results: Sequence[Records], baseline: Sequence[Records], tolerance: float) -> Contents:
     """`results` are oldest first, and there is at least one."""
-    runs, builds, deployed = read_records(results)
+    runs = [run for result in results for run in result.runs]
+    builds = [build for result in results for build in result.builds]
+    deployed = [entry for result in results for entry in result.deployed]
     last = {run.name: run for run in runs}
     shown = [run for run in runs if run.status != "failed" or last[run.name] is run]
-    newest_runs = {(run.model, run.name, run.build, run.unpaced): run for run in shown}
+    newest_runs = {run.place: run for run in shown}
     newest_builds = {(b.model, b.profile, b.name, b.build): b for b in builds}
     # A tune builds its candidates, and its entries say all that those builds' own do.
     tuned = {(b.model, b.profile, b.build): b.time for b in builds if b.name}
@@ -54,10 +53,10 @@ def gather(
         runs=sorted(newest_runs.values(), key=lambda r: (r.fps is None, r.model, -(r.fps or 0))),
         builds=sorted(kept, key=lambda b: (b.model, b.name, bool(b.refused), -(b.fps or 0))),
         deployed=sorted({d.name: d for d in deployed}.values(), key=lambda entry: entry.name),
-        comparisons=compare(runs, read_records(baseline)[0], tolerance),
+        comparisons=compare(runs, [run for result in baseline for run in result.runs], tolerance),
         unjudged=unjudged(runs),
         tolerance=tolerance,
-        time=datetime.fromisoformat(results[-1]["time"]),
+        time=results[-1].time,
     )
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from edgekit.runtime.errors import InputError
+from edgekit.report.results import DamagedResult, load_results
 
 Amount = Annotated[float, Field(ge=0)]
 
@@ -139,6 +140,11 @@ class Run(Measured):
         return "failed" if self.fps is None else "valid" if self.valid else "invalid"
 
     @property
+    def place(self) -> tuple[str, str, str, bool]:
+        """A report shows the newest run in each place."""
+        return self.model, self.name, self.build, self.unpaced
+
+    @property
     def sources(self) -> str:
         return self.source if isinstance(self.source, str) else ", ".join(self.source.values())
 
@@ -175,29 +181,48 @@ def _entries(result: dict[str, Any], key: str) -> Iterator[dict[str, Any]]:
     return (common | entry for entry in result[key])
 
 
-def read_records(
-    results: Iterable[dict[str, Any]],
-) -> tuple[list[Run], list[Build], list[Deployed]]:
-    """In the order of `results`."""
-    runs: list[Run] = []
-    builds: list[Build] = []
-    deployed: list[Deployed] = []
-    for result in results:
-        try:
-            if result["kind"] == "bench":
-                runs += map(Run.model_validate, _entries(result, "boards"))
-            elif result["kind"] == "deploy":
-                deployed += map(Deployed.model_validate, _entries(result, "boards"))
-            elif result["kind"] == "tune":
-                for entry in _entries(result, "candidates"):
-                    builds.append(Build.model_validate({"name": result.get("board")} | entry))
-            else:
-                builds.append(Build.model_validate(result))
-        except (ValidationError, KeyError, TypeError) as error:
-            raise InputError(
-                f"{result['file']} is damaged ({_first_fault(error)}). Remove it, or measure again."
-            ) from error
-    return runs, builds, deployed
+class Records(NamedTuple):
+    """Those of one result."""
+
+    time: datetime
+    runs: list[Run]
+    builds: list[Build]
+    deployed: list[Deployed]
+
+
+def _records(result: dict[str, Any]) -> Records:
+    records = Records(datetime.fromisoformat(result["time"]), [], [], [])
+    try:
+        if result["kind"] == "bench":
+            records.runs.extend(map(Run.model_validate, _entries(result, "boards")))
+        elif result["kind"] == "deploy":
+            records.deployed.extend(map(Deployed.model_validate, _entries(result, "boards")))
+        elif result["kind"] == "tune":
+            for entry in _entries(result, "candidates"):
+                records.builds.append(Build.model_validate({"name": result.get("board")} | entry))
+        else:
+            records.builds.append(Build.model_validate(result))
+    except (ValidationError, KeyError, TypeError) as error:
+        raise DamagedResult(
+            f"{result['file']} is damaged ({_first_fault(error)}). Remove it, or measure again."
+        ) from error
+    return records
+
+
+def read_records(paths: Iterable[Path]) -> list[Records]:
+    """Oldest first. A run that a newer one hides is only compared, so it keeps only its figures."""
+    newest: dict[object, Run] = {}
+
+    def take(result: dict[str, Any]) -> Records:
+        records = _records(result)
+        for run in records.runs:
+            rival = newest.setdefault(run.place, run)
+            if rival is not run:
+                old, newest[run.place] = sorted((rival, run), key=lambda each: each.time)
+                old.sample.jpeg, old.sensors.timeline, old.age_quantiles_ms = "", [], []
+        return records
+
+    return load_results(paths, take)
 
 
 def _first_fault(error: Exception) -> str:

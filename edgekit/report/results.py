@@ -5,7 +5,7 @@ import json
 import logging
 import os
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
@@ -68,7 +68,7 @@ def read_result(path: Path) -> dict[str, Any]:
         time = datetime.fromisoformat(document.get("time", written).replace("Z", "+00:00"))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Give a result's JSON file.") from error
-    except (ValueError, TypeError, AttributeError) as error:
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise DamagedResult(
             f"{path} is not an edgekit result ({error}). Give a file from {results_folder()}, "
             "or what `edgekit bench --json` printed."
@@ -77,24 +77,34 @@ def read_result(path: Path) -> dict[str, Any]:
 
 
 def _printed_kind(document: dict[str, Any]) -> str | None:
-    if any("fps" in board for board in document.get("boards") or ()):
+    boards = document.get("boards") or ()
+    if any("status" in board for board in boards):
+        return None  # `edgekit status` prints an `fps` too
+    if any("fps" in board for board in boards) or (boards and "result" in document):
         return "bench"
     if "candidates" in document:
         return "tune"
     return "build" if "accuracy" in document else None
 
 
-def load_results(paths: Iterable[str | Path] = ()) -> list[dict[str, Any]]:
-    """Results from files and folders, or else all that are kept, oldest first.
+def load_results(
+    paths: Iterable[str | Path] = (), take: Callable[[dict[str, Any]], Any] = dict
+) -> list[Any]:
+    """What `take` makes of each result in files and folders, or else of all kept; oldest first.
 
     A damaged file is an error where it was named, and a warning where it lies in a folder.
     """
     named = [Path(path) for path in paths]
-    results = {path.resolve(): read_result(path) for path in named if not path.is_dir()}
-    for folder in [path for path in named if path.is_dir()] if named else [results_folder()]:
-        for path in sorted(folder.glob("*.json")):
-            try:
-                results[path.resolve()] = read_result(path)
-            except DamagedResult as error:
-                log.warning("Left out: %s", error)
-    return sorted(results.values(), key=lambda result: result["time"])
+    folders = [path for path in named if path.is_dir()] if named else [results_folder()]
+    files = {path.resolve(): path for folder in folders for path in sorted(folder.glob("*.json"))}
+    demanded = {path.resolve(): path for path in named if path not in folders}
+    taken = []
+    for real, path in (files | demanded).items():
+        try:
+            result = read_result(path)
+            taken.append((result["time"], take(result)))
+        except DamagedResult as error:
+            if real in demanded:
+                raise
+            log.warning("Left out: %s", error)
+    return [entry for _, entry in sorted(taken, key=lambda pair: pair[0])]

@@ -1,4 +1,4 @@
-"""A report as Markdown, as CSV, and as rows for the terminal."""
+"""A report as Markdown, as CSV, and as rows of plain data."""
 
 import csv
 import io
@@ -10,10 +10,14 @@ from edgekit.report.contents import Contents, percent
 from edgekit.report.records import Build, Measured, Run
 from edgekit.report.tables import cell
 
-RUN_COLUMNS = ("board", "model", "build", "fps", "p50 ms", "p99 ms", "accuracy kept", "result")
+_RUN_COLUMNS = ("board", "model", "build", "fps", "p50 ms", "p99 ms", "accuracy kept", "result")
+_SUMMARY = (
+    *("board", "model", "target", "precision", "unpaced"),
+    *("fps", "age_p50_ms", "age_p99_ms", "accuracy_retained", "status"),
+)
 
 
-def run_rows(contents: Contents) -> list[list[Any]]:
+def _run_rows(contents: Contents) -> list[list[Any]]:
     return [
         [
             *(run.name, run.model, run.build + (", unpaced" if run.unpaced else "")),
@@ -77,7 +81,7 @@ def markdown(contents: Contents) -> str:
             *(f"# {_escape(contents.title)}", ""),
             *(f"Newest result: {contents.time:%Y-%m-%d %H:%M} UTC.", ""),
             *_list("Regressions", contents.regressions),
-            *_table("Boards and builds", RUN_COLUMNS, run_rows(contents)),
+            *_table("Boards and builds", _RUN_COLUMNS, _run_rows(contents)),
             *_list("Findings", findings),
             *_table(
                 "Changes from the previous release",
@@ -121,6 +125,12 @@ def _run_fields(run: Run) -> dict[str, Any]:
         ),
         **{f"stage_{name}_ms": value for name, value in run.stages_ms.items()},
     }
+
+
+def run_summary(run: Run) -> dict[str, Any]:
+    """The chief columns of its row in the CSV."""
+    fields = _run_fields(run)
+    return {name: fields[name] for name in _SUMMARY}
 
 
 def _build_fields(build: Build) -> dict[str, Any]:

@@ -8,7 +8,8 @@ from typing import Any
 
 from edgekit.report import page, text
 from edgekit.report.contents import gather
-from edgekit.report.results import load_results, results_folder
+from edgekit.report.records import read_records
+from edgekit.report.results import results_folder
 from edgekit.runtime.errors import InputError
 from edgekit.runtime.files import write_atomic
 
@@ -24,10 +25,7 @@ class Report:
     compared: int  # how many runs had an earlier one to be compared with
     regressions: list[str]
     unjudged: list[str]  # boards whose newest run is invalid or failed
-
-    @property
-    def passed(self) -> bool:
-        return not self.regressions and not self.unjudged
+    passed: bool  # there is neither
 
 
 def _paths(given: Paths) -> list[Path]:
@@ -52,11 +50,11 @@ def report(
             raise InputError(f"{path}: give -o a file that ends in .html, .md or .csv.")
     if not 0 <= tolerance_percent < math.inf:
         raise InputError(f"--tolerance is a percentage of 0 or more, not {tolerance_percent:g}.")
-    loaded = load_results(results)
+    loaded = read_records(results)
     if not loaded:
         places = ", ".join(map(str, results or [results_folder()]))
         raise InputError(f"There are no results in {places}. Run `edgekit bench` first.")
-    references = load_results(baseline) if baseline else []
+    references = read_records(baseline) if baseline else []
     contents = gather(loaded, references, tolerance_percent / 100)
     if baseline and not (references and (contents.comparisons or contents.unjudged)):
         raise InputError(
@@ -69,8 +67,9 @@ def report(
         write_atomic(path, document.encode(errors="backslashreplace"))
     return Report(
         files=[path.absolute() for path in outputs],
-        runs=[dict(zip(text.RUN_COLUMNS, row, strict=True)) for row in text.run_rows(contents)],
+        runs=[text.run_summary(run) for run in contents.runs],
         compared=len(contents.comparisons),
         regressions=contents.regressions,
         unjudged=contents.unjudged,
+        passed=not contents.regressions and not contents.unjudged,
     )

@@ -50,7 +50,7 @@ def test_a_bad_newest_run_does_not_pass_until_it_is_repeated(bad):
     assert not report(output=[]).passed
     keep(run())
     written = report(output=[])
-    assert written.passed and [row["result"] for row in written.runs] == ["valid"]
+    assert written.passed and [row["status"] for row in written.runs] == ["valid"]
 
 
 def test_a_baseline_is_used_whatever_its_date():
@@ -61,10 +61,18 @@ def test_a_baseline_is_used_whatever_its_date():
         report(slow, baseline=other)
 
 
+def test_a_baseline_of_several_builds_gives_the_same_build():
+    *baseline, new = keep(run(fps=5, precision="fp32"), run(fps=20), run(fps=5, precision="fp32"))
+    written = report(new, baseline=baseline)
+    assert (written.compared, written.regressions) == (1, [])
+
+
 def test_the_command_fails_only_when_asked_and_still_writes(tmp_path):
     keep(run(), run(fps=15, bundle="new"))
     assert "Wrote" in cli.run("report").stdout
     printed = cli.run_json("report", "--fail-on-regression", "-o", "out/a.md", status=1)
     assert "-25.0%" in printed["regressions"][0]
+    assert printed["passed"] is False
+    assert (printed["runs"][0]["fps"], printed["runs"][0]["accuracy_retained"]) == (15, 0.99)
     assert "## Regressions" in (tmp_path / "out/a.md").read_text()
     cli.run("report", "--fail-on-regression", "--tolerance", "50")

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from edgekit.report.records import read_records
 from edgekit.report.results import load_results, save_result
 from edgekit.report.tables import print_table
 from edgekit.runtime.errors import InputError
@@ -33,6 +34,8 @@ def test_a_newer_version_is_refused():
         '{"boards": [{"name": "a", "fps": "fast"}]}',
         '{"boards": [{"name": "a", "fps": NaN}]}',
         '{"kind": "bench", "boards": [3]}',
+        '{"boards": [{"name": "a", "status": "running", "fps": 30}]}',
+        pytest.param("[" * 100_000, id="nested"),
         '{"boards": [{"name": "a", "fps": 1, "sample": {"jpeg": "\\" onload=\\""}}]}',
     ],
 )
@@ -46,6 +49,7 @@ def test_a_wrong_file_is_named_and_the_old_page_stays(content):
 
 def test_one_damaged_file_does_not_hide_the_kept_results():
     save_result("bench", {}).write_text("{")
+    save_result("build", {"accuracy": {"retained": float("nan")}})
     save_result("bench", {"boards": [run()]})
     assert [row["board"] for row in report().runs] == ["door"]
 
@@ -53,6 +57,18 @@ def test_one_damaged_file_does_not_hide_the_kept_results():
 def test_what_bench_printed_is_a_result():
     Path("printed.json").write_text(json.dumps({"boards": [{"name": "a", "fps": 4}]}))
     assert report("printed.json").runs[0]["fps"] == 4
+    failed = {"boards": [{"name": "a", "error": "No route."}], "result": None}
+    Path("printed.json").write_text(json.dumps(failed))
+    assert report("printed.json").unjudged == ["a: the newest run failed. No route."]
+
+
+def test_only_runs_that_are_shown_keep_their_pictures_in_memory():
+    pictures = [("door", "AAAA"), ("yard", "BBBB"), ("door", "CCCC"), ("door", "DDDD")]
+    paths = [save_result("bench", {"boards": [run(n, sample={"jpeg": j})]}) for n, j in pictures]
+    for order in (paths, paths[::-1], paths * 2):
+        runs = [records.runs[0] for records in read_records(order)]
+        assert [each.sample.jpeg for each in runs] == ["", "BBBB", "", "DDDD"]
+        assert [len(each.sensors.timeline) for each in runs] == [0, 21, 0, 21]
 
 
 @pytest.mark.parametrize(
