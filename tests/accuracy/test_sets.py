@@ -32,6 +32,7 @@ def read(path, kind="classify", classes=CLASSES):
             "cp1252",
         ),
         ('label\tnote\timage\nblue\t"a, b"\t0.png\n Sea green \t\t1.png\nTotal: 2\n', "utf-8"),
+        ("0.png,\uff42lue\n\uff11.png,sea\xa0green", "utf-8"),
         ("0.png,2.000000e+00\n1.png,1e0", "utf-8"),
         ("images/0.png 2\nimages/1.png 1\nimages/1.png 1\n", "utf-8"),
     ],
@@ -145,7 +146,7 @@ def test_coco_categories_without_labels_go_by_order_after_their_heading(tmp_path
     document = {
         "images": [{"id": 1, "file_name": "0.png"}],
         "categories": [{"id": i, "name": name, "supercategory": up} for i, name, up in kinds],
-        "annotations": [{"image_id": 1, "category_id": i, "bbox": [0, 0, 4, 4]} for i in (8, 3)],
+        "annotations": [{"image_id": 1.0, "category_id": i, "bbox": [0, 0, 4, 4]} for i in (8, 3)],
     }
     (root / "set.json").write_text(json.dumps(document))
     assert read(root, "detect", Classes([], None))[0].truth.rows[:, 4].tolist() == [1, 0]
@@ -155,6 +156,10 @@ def test_coco_categories_without_labels_go_by_order_after_their_heading(tmp_path
 def test_labels_that_differ_only_in_case_stay_apart():
     classes = Classes(["A", "a", "b"], 3)
     assert [classes.named(name) for name in "AaB"] == [{0}, {1}, {2}]
+
+
+def test_the_label_of_a_lone_score_is_the_positive_class():
+    assert Classes(["crack"], 2).named("crack") == {1}
 
 
 def test_a_missing_picture_is_not_taken_for_its_namesake_in_another_folder(tmp_path):

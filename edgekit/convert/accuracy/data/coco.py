@@ -16,11 +16,16 @@ from edgekit.runtime.errors import InputError
 log = logging.getLogger(__name__)
 
 
+def _key(image_id: Any) -> str:
+    """An id may be 7 in one place, and "7" or 7.0 in another."""
+    return str(image_id).strip().removesuffix(".0")
+
+
 def _coco(path: Path) -> tuple[dict[str, Any], dict[str, Path]]:
     """The document, and the picture for each of its image ids."""
     try:
         document = json.loads(read_text(path, MAX_TEXT_BYTES))
-        names = {str(image["id"]): str(image["file_name"]) for image in document["images"]}
+        names = {_key(image["id"]): str(image["file_name"]) for image in document["images"]}
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(
             f"{path} is not COCO JSON ({error!r}). It needs images, annotations and categories."
@@ -82,7 +87,7 @@ def read_coco(path: Path, classes: Classes) -> list[Sample]:
             if not (np.isfinite([x, y, width, height]).all() and min(width, height) >= 0):
                 raise ValueError(f"bbox {entry['bbox']}")
             kind, crowd = to_model[int(entry["category_id"])], int(entry.get("iscrowd") or 0)
-            rows[str(entry["image_id"])].append([x, y, x + width, y + height, kind, crowd])
+            rows[_key(entry["image_id"])].append([x, y, x + width, y + height, kind, crowd])
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
         raise InputError(
             f"{path} has a faulty annotation or category ({error!r}). Each annotation needs "

@@ -34,7 +34,7 @@ class Sample(NamedTuple):
 
 def plain(name: str) -> str:
     """A name without what differs between a folder, a spreadsheet and a label list."""
-    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", name)).strip().casefold()
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,8 @@ class Classes:
     @cached_property
     def _ids(self) -> tuple[dict[str, set[int]], ...]:
         exact, whole, parts = defaultdict(set), defaultdict(set), defaultdict(set)
-        for index, label in enumerate(self.labels):
+        is_lone = (len(self.labels), self.count) == (1, 2)  # a lone score is that of class 1
+        for index, label in enumerate(self.labels, int(is_lone)):
             exact[label].add(index)
             whole[plain(label)].add(index)
             for synonym in label.split(","):
@@ -58,7 +59,7 @@ class Classes:
     def named(self, name: str) -> frozenset[int]:
         """The exact spelling comes first, since `A` and `a` can be two classes."""
         exact, loose = self._ids
-        return frozenset(exact.get(name) or loose.get(plain(name), ()))
+        return frozenset(exact.get(name) or loose.get(plain(name), set()))
 
     def ids_for(self, names: list[str], where: Path) -> list[int] | None:
         """The model's id for each of a set's classes, if names can tell."""

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 def _spelling(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 class Finder:
