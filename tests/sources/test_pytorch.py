@@ -86,7 +86,7 @@ def prefixed(prefix):
         lambda state: {"epoch": 3, "model_state_dict": state, "optimizer": {"state": {}}},
         lambda state: {"weights_of_mine": state, "loss": 0.1},
         lambda state: {"state_dict": prefixed("model.")(state)},
-        lambda state: {"model": state, "best": np.float32(1), "seen": np.ones(2, int)},
+        lambda state: {"model": state, "best": np.float32(1), "seen": np.int64(2)},
         lambda state: {"model": state, "args": argparse.Namespace(data=ROOT)},
         lambda state: {"model_ema": prefixed("module.")(state) | {"n_averaged": torch.tensor(9)}},
         prefixed("module."),

@@ -19,12 +19,12 @@ from edgekit.runtime.errors import InputError
 _WRAPPERS = ("state_dict_ema", "model_ema", "ema", "state_dict", "model_state_dict", "model", "net")
 _INFIXES = ("module", "_orig_mod")  # left by DataParallel and torch.compile
 _NUMBER_TYPES = {type(np.dtype(code)) for code in "?bBhHiIlLqQefd"}
-_MAKERS = (np.float64().__reduce__()[0], np.empty(0).__reduce__()[0])
-# What training loops keep beside the weights: settings and scores, which run no code of their own.
+_SCALAR = np.float64().__reduce__()[0]
+# The settings and scores that training loops keep beside the weights. NumPy's arrays are not among
+# them: one can be made to hold objects.
 _PLAIN_DATA = [
-    *(argparse.Namespace, pathlib.PosixPath),
-    *(np.dtype, np.ndarray, *_NUMBER_TYPES, *_MAKERS),
-    *((maker, f"numpy.core.multiarray.{maker.__name__}") for maker in _MAKERS),  # as NumPy 1 wrote
+    *(argparse.Namespace, pathlib.PosixPath, np.dtype, *_NUMBER_TYPES, _SCALAR),
+    (_SCALAR, "numpy.core.multiarray.scalar"),  # as NumPy 1 wrote it
 ]
 
 
