@@ -6,7 +6,7 @@ output:
   threshold: 0.3
   iou: 0.45
 # calibration: frames/    # `edgekit capture` brings them from the board; int8 needs them
-# validation: dataset/    # images/ beside YOLO labels/, or a COCO JSON file
+# validation: dataset/    # images/ beside YOLO labels/, their data.yaml, or a COCO JSON file
 source: /dev/video0
 sinks:
   - jsonl: detections.jsonl
