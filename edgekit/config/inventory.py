@@ -1,6 +1,8 @@
 """Reads an Ansible inventory, in YAML or INI, with the variables that Ansible would give a host."""
 
 import ast
+import difflib
+import logging
 import re
 import shlex
 from dataclasses import dataclass, field
@@ -18,6 +20,10 @@ VAULT = "$ANSIBLE_VAULT"
 Variables = dict[str, Any]
 _RANGE = re.compile(r"\[(\d*|[a-zA-Z]):(\d+|[a-zA-Z])(?::([1-9]\d*))?\]")
 _TEXT_KEYS = ("ansible_password", "ansible_ssh_pass", "edgekit_metrics_token")
+_VARIABLE_SUFFIXES = ("", ".yml", ".yaml", ".json")
+_OURS = ("user", "profile", "source", "sinks", "budget", "plan", "metrics_address", "metrics_token")
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -60,6 +66,10 @@ def parse_inventory(text: str, path: Path) -> Inventory:
             _yaml_group(inventory, document, (name,), body)
     else:
         _read_ini(inventory, text)
+    groups = [group for name, group in inventory.groups.items() if name not in ("all", "ungrouped")]
+    grouped = {host for group in groups for host in group.hosts}
+    ungrouped = inventory.groups.setdefault("ungrouped", Group())
+    ungrouped.hosts = {host: None for host in inventory.hosts if host not in grouped}
     _depths(inventory)
     return inventory
 
@@ -105,7 +115,14 @@ def _read_ini(inventory: Inventory, text: str) -> None:
             elif line[0] == "[" and line[-1] == "]":
                 raise ValueError("not a section")
             elif kind == "vars":
-                group.variables.update([_assignment(line)])
+                key, value = _assignment(line)
+                is_ours = key.startswith(("ansible_", "edgekit_"))
+                if is_ours and line.endswith(str(value)) and re.search(r"\s[#;]", str(value)):
+                    raise InputError(
+                        f"{inventory.path}, line {number}: Ansible takes this comment for a part "
+                        f"of {key}. Give it a line of its own, or put quotes around the value."
+                    )
+                group.variables[key] = value
             elif kind == "children":
                 (name,) = shlex.split(line, comments=True)
                 group.children[name] = None
@@ -187,7 +204,7 @@ def host_variables(inventory: Inventory, names: list[str]) -> dict[str, Variable
     groups = [(name, set(members(inventory, name))) for name in sorted(depths, key=rank)]
     layers = [(hosts, inventory.groups[name].variables) for name, hosts in groups]
     layers += [(hosts, _variable_files(folder / "group_vars", name)) for name, hosts in groups]
-    return {
+    found = {
         name: {
             key: value for hosts, layer in layers if name in hosts for key, value in layer.items()
         }
@@ -195,14 +212,33 @@ def host_variables(inventory: Inventory, names: list[str]) -> dict[str, Variable
         | _variable_files(folder / "host_vars", name)
         for name in names
     }
+    for key in sorted({key for variables in found.values() for key in variables}):
+        if (meant := _likely_meant(key)) != key:
+            log.warning("%s: nothing reads %s. Did you mean %s?", inventory.path, key, meant)
+    return found
+
+
+def _likely_meant(key: str) -> str:
+    """An inventory may hold any variable, so a near miss is only worth a warning."""
+    owner, _, name = key.lower().partition("_")
+    if owner == "edgekit" and (near := difflib.get_close_matches(name, _OURS, 1, 0.8)):
+        return f"edgekit_{near[0]}"
+    return key.lower() if owner in ("ansible", "edgekit") else key
+
+
+def _files_under(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path] if path.is_file() else []
+    inside = sorted(path.glob("[!.]*"))
+    inside = [each for each in inside if each.suffix in _VARIABLE_SUFFIXES and each.name[-1] != "~"]
+    return [file for each in inside for file in _files_under(each)]
 
 
 def _variable_files(folder: Path, name: str) -> Variables:
-    suffixes = ("", ".yml", ".yaml", ".json")
-    paths = [folder / f"{name}{suffix}" for suffix in suffixes]
-    paths += sorted(path for path in (folder / name).glob("[!.]*") if path.suffix in suffixes)
+    """Ansible reads only the first of NAME, NAME.yml and so on that exists."""
+    choices = (folder / f"{name}{suffix}" for suffix in _VARIABLE_SUFFIXES)
     variables: Variables = {}
-    for path in filter(Path.is_file, paths):
+    for path in _files_under(next(filter(Path.exists, choices), folder / name)):
         if not read_text(path, MAX_BYTES).startswith(VAULT):  # those are Ansible's alone
             document = read_yaml(path, _TEXT_KEYS)
             variables |= _mapping(document, (), document.data)

@@ -9,6 +9,7 @@ from edgekit.config.inventory import VAULT
 from edgekit.runtime.errors import EdgekitError, InputError
 
 LOCAL = "local"
+_REFERENCE = re.compile(r"\{\{\s*(\w+)\s*}}")
 
 
 class OfflineError(EdgekitError):
@@ -50,15 +51,18 @@ def variable(board: Board, *names: str) -> Any:
             return {key: filled(inner) for key, inner in value.items()}
         if isinstance(value, list):
             return [filled(inner) for inner in value]
-        if isinstance(value, str):
-            return re.sub(r"\{\{\s*(\w+)\s*}}", lambda m: str(known.get(m[1], m[0])), value)
-        return value
+        if not isinstance(value, str):
+            return value
+        if whole := _REFERENCE.fullmatch(value):  # it can stand for a list or a map
+            return known.get(whole[1], value)
+        return _REFERENCE.sub(lambda found: str(known.get(found[1], found[0])), value)
 
     value = filled(filled(board.variables[name]))
     if is_for_ansible(value):
         raise InputError(
             f"{board.inventory}: {name} of {board.name} is a template or is encrypted, and only "
-            "Ansible reads those. Write the value out; for a password, use ${NAME}."
+            "Ansible reads those. Write the value out. In a source or a sink, ${NAME} takes a "
+            "password from the environment."
         )
     return value
 
