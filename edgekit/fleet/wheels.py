@@ -22,6 +22,7 @@ from edgekit.runtime.files import write_atomic
 
 _UV_GLIBCS = (17, 28, *range(31, 41))  # the minor versions that uv has a name for
 _NOT_NEEDED = re.compile(r"(^|/)__pycache__/|^bin/|^\.lock$|^numpy/(.*/)?tests/|-info/RECORD$")
+_ASK_AGAIN_S = 3600  # for a wheel that the index lacked
 
 log = logging.getLogger(__name__)
 
@@ -149,17 +150,22 @@ def resolve(platform: Platform, requirements: list[str], present: dict[str, str]
         return {}
     path = cache_folder("wheels") / f"{key_of(platform, sorted(requirements), present)}.json"
     with FileLock(f"{path}.lock"):
-        if not path.exists():
+        # The versions, or why there are none.
+        answer: dict[str, str] | str | None = (
+            json.loads(path.read_text()) if path.exists() else None
+        )
+        is_stale = isinstance(answer, str) and time.time() - path.stat().st_mtime > _ASK_AGAIN_S
+        if answer is None or is_stale:
             log.debug("Resolving %s for %s", ", ".join(requirements), platform)
             try:
-                answer: dict[str, str] | str = _solve(platform, requirements, present)
+                answer = _solve(platform, requirements, present)
             except NoWheelError as error:
                 answer = str(error)
+            except EdgekitError:
+                if answer is None:  # else the old refusal stands, and leads on to a kept choice
+                    raise
             write_atomic(path, json.dumps(answer).encode())
-        answer = json.loads(path.read_text())
         if isinstance(answer, str):
-            if time.time() - path.stat().st_mtime > 3600:  # the index may have it by now
-                path.unlink()
             raise NoWheelError(answer)
         os.utime(path)
         return answer

@@ -1,10 +1,12 @@
 """The probe, and the wheels that are chosen from what it finds."""
 
+import os
 import zipfile
 
 import pytest
 
 from edgekit.agent.probe import cpu_features
+from edgekit.config.home import cache_folder
 from edgekit.config.profile import read_profile
 from edgekit.fleet.board import Board, BoardLacksError
 from edgekit.fleet.survey import Survey, packages_for
@@ -47,6 +49,17 @@ def test_tflite_runtime_stands_in_where_litert_has_no_wheel():
     chosen = packages_for(surveyed("rpi4", "aarch64", "3.8", "2.31"), "tflite")
     assert (chosen.runtime.wheel, chosen.runtime.version) == ("tflite-runtime", "2.13.0")
     assert chosen.send["numpy"].startswith("1.")
+
+
+def test_a_kept_choice_needs_no_index_however_old_it_is(monkeypatch):
+    found = surveyed("rpi4", "aarch64", "3.8", "2.31")
+    first = packages_for(found, "tflite")
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    monkeypatch.setenv("UV_NO_CACHE", "1")
+    for _ in range(2):
+        for path in cache_folder("wheels").glob("*.json"):
+            os.utime(path, (0, 0))
+        assert packages_for(found, "tflite") == first
 
 
 def test_a_vendors_packages_are_never_shadowed():
