@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import shlex
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -18,14 +19,19 @@ def lookup(args: argparse.Namespace) -> dict[str, Any]:
     return {"device": args.device, "inventory": args.inventory, "ssh_config": args.ssh_config}
 
 
+def device_flags(args: argparse.Namespace, device: str) -> str:
+    """What the next command needs to find a board as this one did."""
+    flags = {"--device": device, "--inventory": args.inventory, "--ssh-config": args.ssh_config}
+    return shlex.join(word for pair in flags.items() if pair[1] for word in pair)
+
+
 def show_boards(
     args: argparse.Namespace,
     document: dict[str, Any],
     good: Collection[str],
     columns: Columns | None = None,
 ) -> int:
-    """Print the boards, and return the exit status: 1 if any has a status that is not `good`."""
-    from edgekit.fleet.link import printable
+    """Print the boards, and return the exit status."""
     from edgekit.report.tables import print_table
 
     boards = document["boards"]
@@ -38,6 +44,13 @@ def show_boards(
             for b in boards
         )
         print_table(["board", "status", "release", *columns], rows)
+    return remark_on(boards, good)
+
+
+def remark_on(boards: list[Entry], good: Collection[str]) -> int:
+    """Log reasons and notes. The exit status is 1 if any board has a status that is not `good`."""
+    from edgekit.fleet.link import printable
+
     remarks: dict[tuple[int, str], list[str]] = defaultdict(list)
     for board in boards:
         if board.get("reason"):

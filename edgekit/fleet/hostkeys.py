@@ -10,7 +10,8 @@ import paramiko
 from edgekit.fleet.sshconfig import Route, run_tool
 from edgekit.runtime.errors import EdgekitError
 
-Consent = Callable[[str], bool]  # is given the key's fingerprint
+# A function that is given an unknown key's fingerprint, or the only fingerprint that will do.
+Consent = Callable[[str], bool] | str
 
 _writing = threading.Lock()
 
@@ -48,6 +49,11 @@ def check_host_key(
     trusted = [entry for entry in known if not entry.revoked]
     if revoked := [entry for entry in same if entry.revoked]:
         raise EdgekitError(f"{name}: its host key is revoked in {revoked[0].file}. Renew the key.")
+    if isinstance(consent, str) and consent != key.fingerprint:
+        raise EdgekitError(
+            f"{name}: its host key is {key.fingerprint} ({key.get_name()}), and not the one that "
+            "was given; this may be another machine. Check the address and the fingerprint."
+        )
     if same:
         return
     if trusted:
@@ -56,7 +62,8 @@ def check_host_key(
             "If the board was reflashed, forget the old key and add the board again: "
             f"ssh-keygen -f '{trusted[0].file}' -R '{route.key_name}'"
         )
-    if not (route.accepts_new_keys or (consent and consent(key.fingerprint))):
+    is_agreed = route.accepts_new_keys or isinstance(consent, str)
+    if not (is_agreed or (callable(consent) and consent(key.fingerprint))):
         raise EdgekitError(
             f"{name}: its host key, {key.fingerprint}, is unknown and was not accepted. "
             f"Confirm it with: edgekit add {name if '@' not in name else 'NAME'} "

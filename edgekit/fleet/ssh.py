@@ -17,10 +17,11 @@ from paramiko.agent import AgentSSH
 from edgekit.fleet.board import Board, OfflineError, variable
 from edgekit.fleet.hostkeys import Consent, KnownKey, check_host_key, known_keys
 from edgekit.fleet.sshconfig import Route, own_key, resolve, run_tool
-from edgekit.runtime.errors import EdgekitError
+from edgekit.runtime.errors import EdgekitError, InputError
 
 LINK_ERRORS = (OSError, EOFError, paramiko.SSHException)
 _HANDSHAKE_S = 60.0  # a small board under load is slow to answer
+_FEWEST_TRIES = 3  # that a server allows before it hangs up; sshd's default is six
 # The key comes on standard input. The file's last line may lack its newline.
 _APPEND_KEY = (
     "sh -c 'umask 077 && read -r key && cd && mkdir -p .ssh && file=.ssh/authorized_keys && "
@@ -49,6 +50,15 @@ def _read_key(path: Path, changed_ns: int) -> paramiko.PKey:
     return paramiko.PKey.from_path(path)
 
 
+def _offer(method: Callable[..., object], *credentials: object) -> None:
+    """A refusal is no error. paramiko raises the same class when the board has gone silent."""
+    try:
+        method(*credentials)
+    except paramiko.SSHException as error:
+        if str(error).startswith("Authentication timeout"):
+            raise TimeoutError("it went silent during the login") from error
+
+
 class _Login:
     """paramiko's `auth_strategy`. The host key is checked before any secret is offered."""
 
@@ -63,32 +73,43 @@ class _Login:
         self._consent, self._ask_password = consent, ask_password
         self._unusable: list[str] = []
         self.known: list[KnownKey] = known_keys(route)
+        self.key: paramiko.PKey | None = None  # the one that got in
 
     def authenticate(self, transport: paramiko.Transport) -> None:
         name, route = self._board.name, self._route
         check_host_key(name, route, self.known, transport.get_remote_server_key(), self._consent)
-        with contextlib.suppress(paramiko.AuthenticationException):
-            transport.auth_none(route.user)
+        _offer(transport.auth_none, route.user)
+        tries = 0
         with contextlib.closing(self._keys()) as keys:  # type: ignore[type-var]
             for key in keys:
                 if transport.is_authenticated() or not transport.is_active():
                     break
-                with contextlib.suppress(paramiko.SSHException):
-                    transport.auth_publickey(route.user, key)
-        if not transport.is_authenticated() and transport.is_active():
-            password = variable(self._board, "ansible_password", "ansible_ssh_pass")
-            password = password or (self._ask_password and self._ask_password())
-            if password:
-                with contextlib.suppress(paramiko.AuthenticationException):
-                    transport.auth_password(route.user, str(password))
-                if not transport.is_authenticated():
-                    raise LoginError(f"{name}: the password of {route.user} was refused. Check it.")
+                _offer(transport.auth_publickey, route.user, key)
+                tries, self.key = tries + 1, key if transport.is_authenticated() else None
+        if not transport.is_active() and tries < _FEWEST_TRIES:
+            raise EOFError("it hung up during the login")
+        is_waiting = transport.is_active() and not transport.is_authenticated()
+        if is_waiting and (password := self._password()):
+            if not transport.is_active():
+                raise EOFError("it hung up before the password came")
+            _offer(transport.auth_password, route.user, password)
+            if not transport.is_authenticated():
+                raise LoginError(f"{name}: the password of {route.user} was refused. Check it.")
         if not transport.is_authenticated():
             raise LoginError(
                 f"{name}: the login as {route.user} was refused. {''.join(self._unusable)}Check "
                 f"the user, or install a key with: edgekit add NAME {route.user}@{route.host}:"
                 f"{route.port}"
             )
+
+    def _password(self) -> str:
+        """One that is in a vault serves Ansible alone, and must not keep `add` from asking."""
+        try:
+            stored = variable(self._board, "ansible_password", "ansible_ssh_pass")
+        except InputError:
+            self._unusable.append("Only Ansible can read the inventory's password. ")
+            stored = None
+        return str(stored or (self._ask_password() if self._ask_password else ""))
 
     def _keys(self) -> Iterator[paramiko.PKey]:
         """Named keys go first: a server hangs up after six tries, and an agent can hold more."""
@@ -187,6 +208,11 @@ def connect(
                 "Check that the board is on, on the network, and runs sshd."
             ) from error
         yield connection
+
+
+def took_own_key(connection: fabric.Connection) -> bool:
+    key, path = connection.connect_kwargs["auth_strategy"].key, own_key()
+    return bool(key and path.is_file() and key == _read_key(path, path.stat().st_mtime_ns))
 
 
 def install_own_key(name: str, connection: fabric.Connection) -> None:

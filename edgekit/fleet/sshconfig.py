@@ -54,7 +54,7 @@ def ssh_arguments(board: Board) -> list[str]:
         words += ["-p", str(port)]
     if key := variable(board, "ansible_ssh_private_key_file", "ansible_private_key_file"):
         words += ["-i", os.path.expanduser(str(key))]
-    for name in ("ansible_ssh_common_args", "ansible_ssh_extra_args"):
+    for name in ("ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args"):
         try:
             words += shlex.split(str(variable(board, name) or ""))
         except ValueError as error:

@@ -12,7 +12,7 @@ from edgekit.config.inventory_edit import record_host
 from edgekit.fleet.board import LOCAL, Board, parse_address
 from edgekit.fleet.hostkeys import Consent
 from edgekit.fleet.link import Link
-from edgekit.fleet.ssh import connect, install_own_key
+from edgekit.fleet.ssh import connect, install_own_key, took_own_key
 from edgekit.fleet.sshconfig import own_key, resolve
 from edgekit.fleet.survey import survey
 from edgekit.runtime.errors import InputError
@@ -32,7 +32,8 @@ def add(
 ) -> dict[str, Any]:
     """Confirm the host key, install a key if only a password gets in, probe, and record.
 
-    `consent` is given an unknown host key's fingerprint. The password is never stored.
+    `consent` is a function that is given an unknown host key's fingerprint, or else the
+    fingerprint that the key must have. The password is never stored.
     """
     if not re.fullmatch(r"\w[\w.-]*", name) or name in (LOCAL, "all", "ungrouped"):
         raise InputError(
@@ -51,7 +52,8 @@ def add(
     for key, value in (("ansible_port", route.port), ("ansible_user", route.user)):
         if key in old:
             variables[key] = value
-    board = Board(name, old | variables, path.absolute(), config)
+    # The address names the login. The service's own account may not exist before provisioning.
+    board = Board(name, old | variables | {"edgekit_user": None}, path.absolute(), config)
 
     asked: list[bool] = []
 
@@ -63,11 +65,19 @@ def add(
         if asked:
             install_own_key(name, connection)
             log.info("%s: installed the key %s", name, own_key())
+        if asked or took_own_key(connection):  # Ansible does not try that key by itself
             variables["ansible_ssh_private_key_file"] = str(own_key())
     with Link(board) as link:
         found = survey(link)
     record_host(path, name, variables)
-    return {"name": name, "inventory": path, "profile": found.profile.name, "facts": found.facts}
+    now = _recorded(path, name)
+    if hidden := [key for key, value in variables.items() if now[key] != value]:
+        raise InputError(
+            f"{name} is in {path}, but host_vars/{name} beside it overrides its "
+            f"{' and '.join(hidden)}. Remove that there."
+        )
+    profile = found.profile.name
+    return {"name": name, "inventory": str(path), "profile": profile, "facts": found.facts}
 
 
 def _recorded(path: Path, name: str) -> dict[str, Any]:

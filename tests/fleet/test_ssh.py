@@ -5,11 +5,13 @@ import os
 import secrets
 import subprocess
 
+import paramiko
 import pytest
 
 from edgekit.config.inventory import read_inventory
 from edgekit.fleet.board import OfflineError
 from edgekit.fleet.link import Link
+from edgekit.fleet.sshconfig import own_key
 from edgekit.runtime.errors import EdgekitError, InputError
 from edgekit.workflows.add import add
 from edgekit.workflows.boards import find_boards
@@ -97,6 +99,50 @@ def test_host_keys(board, tmp_path):
         add("door", board.address, inventory=inventory, ssh_config=board.ssh_config, consent=bool)
 
 
+def test_a_given_fingerprint_is_the_only_one_that_will_do(board, tmp_path):
+    known = board.folder / "known_hosts"
+    words = ["add", "door", board.address, "--ssh-config", board.ssh_config, "--fingerprint"]
+    assert "not the one" in run(*words, "SHA256:other", cwd=tmp_path, status=1).stderr
+    known.write_text("")
+    configure(board, "StrictHostKeyChecking accept-new")
+    run(*words, "SHA256:other", cwd=tmp_path, status=1)
+    assert known.read_text() == ""
+    configure(board, "StrictHostKeyChecking yes")
+    listed = subprocess.check_output(["ssh-keygen", "-lf", board.folder / "host_key"], text=True)
+    printed = run(*words, listed.split()[1], cwd=tmp_path).stdout
+    assert printed.endswith(f"--device door --ssh-config {board.ssh_config}\n")
+
+
+def test_a_link_that_breaks_during_the_login_is_offline(board, monkeypatch):
+    real = paramiko.Transport.auth_publickey
+
+    def cutting(transport, *credentials):
+        board.cut_connections()
+        until(lambda: not transport.is_active())
+        return real(transport, *credentials)
+
+    monkeypatch.setattr(paramiko.Transport, "auth_publickey", cutting)
+    with pytest.raises(OfflineError):
+        home_of(board.name, board.ssh_config)
+
+
+def test_add_logs_in_as_the_address_says_and_records_the_key_for_ansible(
+    board, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("EDGEKIT_HOME", str(tmp_path))
+    (board.folder / "authorized_keys").write_text(make_key(own_key()))
+    inventory = tmp_path / "inventory.yaml"
+    inventory.write_text("all:\n  vars:\n    edgekit_user: not-made-yet\n")
+    options = {"inventory": inventory, "ssh_config": board.ssh_config}
+    add("door", board.address, **options)
+    assert read_inventory(inventory).hosts["door"]["ansible_ssh_private_key_file"] == str(own_key())
+
+    (tmp_path / "host_vars").mkdir()
+    (tmp_path / "host_vars/door.yml").write_text("ansible_host: 127.0.0.2")
+    with pytest.raises(InputError, match=r"host_vars/door .* its ansible_host"):
+        add("door", board.address, **options)
+
+
 def test_the_recorded_kind_of_host_key_is_asked_for(tmp_path):
     public = make_key(tmp_path / "rsa", "rsa")
     with loopback_board(tmp_path, sshd_config=f"HostKey {tmp_path}/rsa") as board:
@@ -121,6 +167,7 @@ def test_add_asks_for_a_password_once(tmp_path, monkeypatch):
         (keys := board.user_home / ".ssh/authorized_keys").parent.mkdir()
         keys.write_text("# no newline")
         inventory = tmp_path / "inventory.yaml"
+        inventory.write_text("all:\n  vars:\n    ansible_password: '{{ in_a_vault }}'\n")
         options = {"inventory": inventory, "ssh_config": board.ssh_config}
         with pytest.raises(EdgekitError, match=r"password .* was refused"):
             add("door", board.address, ask_password=lambda: "wrong", **options)

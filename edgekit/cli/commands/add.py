@@ -1,9 +1,9 @@
 import argparse
 import getpass
-import shlex
 import sys
 
 from edgekit.cli.arguments import add_lookup
+from edgekit.cli.boards import device_flags
 from edgekit.cli.output import print_json
 
 
@@ -29,8 +29,8 @@ def run(args: argparse.Namespace) -> None:
     from edgekit.workflows.add import add
 
     def consent(fingerprint: str) -> bool:
-        if args.yes or args.fingerprint:
-            return args.yes or args.fingerprint == fingerprint
+        if args.yes:
+            return True
         question = f"The host key of {args.address} is {fingerprint}. Trust it? (yes/no) "
         return _answer(question).strip() in ("y", "Y", "yes", "Yes", "YES", fingerprint)
 
@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
         args.address,
         inventory=args.inventory,
         ssh_config=args.ssh_config,
-        consent=consent,
+        consent=consent if args.fingerprint is None else args.fingerprint,
         ask_password=lambda: _answer(f"Password for {args.address}: ", secret=True),
     )
     if args.json:
@@ -48,5 +48,4 @@ def run(args: argparse.Namespace) -> None:
     facts = added["facts"]
     about = f"{facts['model'] or facts['system']}, {facts['arch']}, Python {facts['python']}"
     print(f"Added {args.name} to {added['inventory']}: {added['profile']} ({printable(about)})")
-    inventory = ["--inventory", args.inventory] if args.inventory else []
-    print("Next: edgekit deploy RECIPE", shlex.join(["--device", args.name, *inventory]))
+    print("Next: edgekit deploy RECIPE", device_flags(args, args.name))
