@@ -22,4 +22,4 @@ all:
           edgekit_user: vision
           edgekit_power_mode: MODE_30W_ALL
           edgekit_metrics_address: 0.0.0.0:9464
-          edgekit_metrics_token: "{{ lookup('env', 'EDGEKIT_METRICS_TOKEN') }}"
+          edgekit_metrics_token: ${METRICS_TOKEN}

@@ -7,7 +7,9 @@
     - name: Describe each board
       ansible.builtin.set_fact:
         edgekit_scrape:
-          token: "{{ edgekit_metrics_token | string }}"
+          token: >-
+            {{ edgekit_metrics_token | string | expandvars
+               if '${' in edgekit_metrics_token | string else edgekit_metrics_token | string }}
           target:
             targets: ["{{ '[%s]' % edgekit_host if ':' in edgekit_host else edgekit_host }}:{{ edgekit_port }}"]
             labels:
@@ -32,9 +34,11 @@
             that:
               - edgekit_prometheus | default('') is abs
               - edgekit_tokens | length == 1
+              - "'${' not in edgekit_tokens[0] | string"
             fail_msg: >-
               Give -e edgekit_prometheus=ABSOLUTE_FOLDER, and choose (with --limit) boards that have
-              an edgekit_metrics_address and share one edgekit_metrics_token.
+              an edgekit_metrics_address and share one edgekit_metrics_token. Export any ${NAME}
+              that the token holds.
             quiet: true
 
         - name: Make the folder

@@ -54,11 +54,11 @@ class Outcome:
     profile: str | None = None
     changes: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    error: str | None = None
+    reason: str | None = None  # for `failed` and `offline`
 
     @property
     def needs_password(self) -> bool:
-        return self.error == _REMEDIES[_ASKS_FOR_SUDO]
+        return self.reason == _REMEDIES[_ASKS_FOR_SUDO]
 
 
 def run_playbook(boards: Sequence[Board], play: Play) -> list[Outcome]:
@@ -77,7 +77,7 @@ def run_playbook(boards: Sequence[Board], play: Play) -> list[Outcome]:
 
 def _outcome(name: str, host: dict[str, Any] | None) -> Outcome:
     if host is None:
-        return Outcome(name, "failed", error="Ansible ran no task on it. See its output above.")
+        return Outcome(name, "failed", reason="Ansible ran no task on it. See its output above.")
     status, error = "changed" if host.get("changes") else "unchanged", host.get("error")
     if error is not None:
         remedy = next((text for cause, text in _REMEDIES.items() if cause.search(error)), None)
@@ -95,7 +95,7 @@ def _chosen(boards: Sequence[Board], scratch: Path) -> dict[str, Any]:
         # Ansible shares a connection by address, and two sites can use one private address.
         variables["ansible_control_path"] = str(scratch / str(index))
         if board.ssh_config:
-            own = board.variables.get("ansible_ssh_extra_args", "")
+            own = board.variables.get("ansible_ssh_extra_args") or ""
             variables["ansible_ssh_extra_args"] = f"{own} -F {shlex.quote(str(board.ssh_config))}"
         hosts[_host_name(board)] = variables
     return {_GROUP: {"hosts": hosts}}

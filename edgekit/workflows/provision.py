@@ -8,29 +8,29 @@ from typing import Any
 from edgekit.config.profile import read_profile
 from edgekit.config.text import read_text
 from edgekit.fleet.provision import Play, run_playbook
-from edgekit.workflows.boards import find_boards
+from edgekit.workflows.boards import File, find_boards
 
 
 def provision(
-    device: str,
     *,
-    inventory: str | Path | None = None,
-    ssh_config: str | Path | None = None,
+    device: str,
+    inventory: File = None,
+    ssh_config: File = None,
     check: bool = False,
     offline: bool = False,
     profile: str | Path | None = None,
     targets: Sequence[str] = (),
-    become_password_file: str | Path | None = None,
+    become_password_file: File = None,
     ask_password: Callable[[list[str]], str] | None = None,
     ansible_arguments: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """Returns `boards`, each with its name, status, profile, changes, notes and error.
+    """Returns `boards`, each with its name, status, profile, changes, notes and reason.
 
     `check` changes nothing and tells what would change. `offline` leaves apt alone.
     `ask_password` is called once, with their names, if some boards' sudo wants a password.
     Without it, those boards fail at once.
     """
-    boards = find_boards(device, inventory=inventory, ssh_config=ssh_config)
+    boards = find_boards(device, inventory, ssh_config)
     variables: dict[str, Any] = {}
     if profile:
         read_profile(profile)  # a wrong one is named before any board is touched

@@ -79,7 +79,7 @@ def test_check_then_provision_twice(container):
     assert container.sh(FILES) == stock
 
     first = provisioned(container, variables)
-    assert first["status"] == "changed", first["error"]
+    assert first["status"] == "changed", first["reason"]
     assert "the board needs torch2trt" in " ".join(first["notes"])
     login = ["ssh", "-F", container.ssh_config, "vision@board", "id -nG; cat .config/edgekit/*"]
     groups, metrics = subprocess.check_output(login, text=True).split("\n", 1)
@@ -111,16 +111,16 @@ def test_check_then_provision_twice(container):
 )
 def test_what_cannot_be_done_is_named(jetson, variables, message):
     board = provisioned(jetson, variables, offline="edgekit_profile" not in variables)
-    assert board["status"] == "failed" and message in board["error"], board
+    assert board["status"] == "failed" and message in board["reason"], board
 
 
 def test_a_sudo_that_asks(container):
     call = ["provision", *container.flags(), "--check"]
     (board,) = cli.run_json(*call, status=1)["boards"]
-    assert "--become-password-file" in board["error"]
+    assert "--become-password-file" in board["reason"]
 
     container.password_file.write_text("wrong")
-    assert provisioned(container, {}, check=True)["error"] == "sudo refused the password."
+    assert provisioned(container, {}, check=True)["reason"] == "sudo refused the password."
 
     terminal, line = pty.openpty()
     command = ["setsid", "--ctty", "--wait", sys.executable, "-m", "edgekit", *call, "--json"]
@@ -137,7 +137,7 @@ def test_a_sudo_that_asks(container):
 def test_a_changed_host_key_is_refused(container):
     (container.folder / "known_hosts").write_text(f"* {(container.folder / 'key.pub').read_text()}")
     board = provisioned(container, {})
-    assert board["status"] == "failed" and "host key" in board["error"]
+    assert board["status"] == "failed" and "host key" in board["reason"]
 
 
 def test_a_board_with_python_3_6(tmp_path):
@@ -150,7 +150,7 @@ def test_a_board_with_python_3_6(tmp_path):
         variables |= {"edgekit_user": "vision", "edgekit_targets": ["tensorrt"]}
         machine.sh(AS_A_JETSON)
         first = provisioned(machine, variables, profile="jetson-nano")
-        assert first["status"] == "changed", first["error"]
+        assert first["status"] == "changed", first["reason"]
         assert machine.sh("cat /etc/mode; ls /var/lib/systemd/linger").split() == ["1", "vision"]
         machine.sh("dpkg -s nvidia-opencv")
         assert provisioned(machine, variables, profile="jetson-nano")["status"] == "unchanged"

@@ -97,8 +97,9 @@ def test_every_metric_in_use_is_one_that_the_agent_serves():
     assert len(used) > 15 and used <= set(re.findall(r"^\w+", text, re.MULTILINE))
 
 
-def test_an_inventory_becomes_a_scrape_configuration(tmp_path):
-    metrics = {"edgekit_metrics_address": "0.0.0.0:9464", "edgekit_metrics_token": "secret"}
+def test_an_inventory_becomes_a_scrape_configuration(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKEN", "secret")
+    metrics = {"edgekit_metrics_address": "0.0.0.0:9464", "edgekit_metrics_token": "${TOKEN}"}
     hosts = {"a": {"ansible_host": "127.0.0.1", **metrics}, "b": {"ansible_host": "::1", **metrics}}
     (tmp_path / "hosts.yaml").write_text(yaml.safe_dump({"all": {"hosts": {"0": {}, **hosts}}}))
     folder = tmp_path / "prometheus"

@@ -1,5 +1,6 @@
 """What can be checked without a machine to provision. tests/boards has the rest."""
 
+import json
 import os
 import runpy
 import socket
@@ -66,9 +67,22 @@ def test_an_offline_board_is_listed(tmp_path):
         closed.bind(("127.0.0.1", 0))
         device = f"pi@127.0.0.1:{closed.getsockname()[1]}"
         arguments = ["provision", "--device", device, "--ssh-config", "config"]
-        (board,) = cli.run_json(*arguments, cwd=tmp_path, status=1)["boards"]
+        done = cli.run(*arguments, "--json", cwd=tmp_path, status=1)
+    (board,) = json.loads(done.stdout)["boards"]
+    assert f"error: {device}: {board['reason']}" in done.stderr
     assert (board["status"], board["changes"]) == ("offline", [])
-    assert "Connection refused" in board["error"]
+    assert "Connection refused" in board["reason"]
+
+
+def test_the_roles_take_the_metrics_token_from_the_environment_as_a_deploy_does(monkeypatch):
+    monkeypatch.setenv("TOKEN", "007")
+    role = ROOT / "ansible/roles/edgekit_account"
+    command = [sys.executable, "-m", "ansible.cli.adhoc", "localhost", "-m", "debug"]
+    command += ["-a", "msg=<{{edgekit_account_token}}>", "-e", f"@{role}/vars/main.yml"]
+    for written, meant in (("${TOKEN}", "<007>"), ("a$TOKEN", "<a$TOKEN>")):
+        given = ["-e", json.dumps({"edgekit_metrics_token": written})]
+        done = subprocess.run([*command, *given], input="", capture_output=True, text=True)
+        assert meant in done.stdout, done.stdout + done.stderr
 
 
 def test_wrong_calls(tmp_path):

@@ -1,9 +1,9 @@
 import argparse
 import getpass
-import shlex
 import sys
 
 from edgekit.cli.arguments import add_device
+from edgekit.cli.boards import device_flags, lookup, remark_on
 from edgekit.cli.output import print_json
 from edgekit.runtime.targets import TARGETS
 
@@ -36,13 +36,11 @@ def _ask_password(names: list[str]) -> str:
 
 
 def run(args: argparse.Namespace) -> int:
-    from edgekit.report.tables import cell, print_table
+    from edgekit.report.tables import print_table
     from edgekit.workflows.provision import provision
 
     result = provision(
-        args.device,
-        inventory=args.inventory,
-        ssh_config=args.ssh_config,
+        **lookup(args),
         check=args.check,
         offline=args.offline,
         profile=args.profile,
@@ -52,18 +50,15 @@ def run(args: argparse.Namespace) -> int:
         ansible_arguments=args.ansible,
     )
     boards = result["boards"]
-    failed = any(board["error"] for board in boards)
     if args.json:
         print_json(result)
-        return int(failed)
-    print_table(
-        ("board", "profile", "status", "changes"),
-        ((b["name"], b["profile"], b["status"], len(b["changes"])) for b in boards),
-        title="What would change" if args.check else None,
-    )
-    for board in boards:
-        for text in filter(None, (*board["notes"], board["error"])):
-            print(cell(f"{board['name']}: {text}"))
-    if not failed and not args.check:
-        print(f"Next: edgekit doctor --device {shlex.quote(args.device)}")
-    return int(failed)
+    else:
+        print_table(
+            ("board", "profile", "status", "changes"),
+            ((b["name"], b["profile"], b["status"], len(b["changes"])) for b in boards),
+            title="What would change" if args.check else None,
+        )
+    failed = remark_on(boards, ("changed", "unchanged"))
+    if not (failed or args.check or args.json):
+        print("Next: edgekit doctor", device_flags(args, args.device))
+    return failed

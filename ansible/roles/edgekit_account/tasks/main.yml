@@ -3,10 +3,11 @@
   ansible.builtin.assert:
     that:
       - edgekit_metrics_address is match('.+:[0-9]+$')
-      - edgekit_metrics_token | string | length > 0
+      - edgekit_account_token | string | length > 0
+      - "'${' not in edgekit_account_token | string"
     fail_msg: >-
       edgekit_metrics_address must be HOST:PORT, such as 0.0.0.0:9464, and needs an
-      edgekit_metrics_token.
+      edgekit_metrics_token. Export any ${NAME} that the token holds.
     quiet: true
   when: edgekit_metrics_address != ''
 

@@ -9,7 +9,7 @@
 
 - name: Write the metrics address and token
   ansible.builtin.copy:
-    content: "{{ {'address': edgekit_metrics_address, 'token': edgekit_metrics_token | string} | to_nice_json }}\n"
+    content: "{{ {'address': edgekit_metrics_address, 'token': edgekit_account_token | string} | to_nice_json }}\n"
     dest: "{{ edgekit_account_entry.home }}/.config/edgekit/metrics.json"
     owner: "{{ edgekit_user }}"
     group: "{{ edgekit_account_entry.group }}"
