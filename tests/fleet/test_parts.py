@@ -7,10 +7,11 @@ import shutil
 import struct
 import subprocess
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 
-from edgekit.agent.releases import logs, store, unit
+from edgekit.agent.releases import launcher, logs, store, unit
 from edgekit.agent.releases.trial import Judge
 from edgekit.runtime.errors import EdgekitError
 from edgekit.runtime.wire import MARK, MAX_BYTES, FrameReader, WireError, encode_frame
@@ -80,6 +81,14 @@ def test_the_judge():
     assert "too slow" in judged({"min_fps": 15}, [60, 5])
     assert "no frames" in judged({}, [30, 0])
     assert "no frames" in judged({}, [30], stalls_at=1)
+    assert judged({"min_fps": 0.01}, [1]) == "passed"  # within the ticks that `judged` gives it
+
+
+def test_a_new_service_never_takes_the_socket_of_a_running_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(launcher, "Service", lambda *given: SimpleNamespace(slot=given[2]))
+    running = launcher.Launcher(str(tmp_path))
+    running.live, running.leaving = running._start("good"), [SimpleNamespace(slot=1)]
+    assert {running._start("tried").slot for _ in range(40)} == {2}
 
 
 def test_each_home_has_a_unit_of_its_own(tmp_path):

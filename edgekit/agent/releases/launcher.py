@@ -63,7 +63,6 @@ class Launcher:
         self.live: Optional[Service] = None
         self.trial: Optional[Trial] = None
         self.leaving: List[Service] = []
-        self._serials = itertools.count()
         self._decided: Optional[str] = None  # the last trial's token, in case the disk is full
         self._restarts, self._last_fault = 0, ""
         self._backoff_s, self._start_after = 0.0, 0.0
@@ -89,6 +88,11 @@ class Launcher:
     def _say(self, text: str) -> None:
         write_log(self.home, "launcher", [text])
 
+    def _start(self, release_id: str, on_trial: bool = False) -> Service:
+        taken = {service.slot for service in self.services()}
+        slot = next(slot for slot in itertools.count() if slot not in taken)
+        return Service(self.home, release_id, slot, on_trial)
+
     def _retire(self, service: Service) -> None:
         service.stop()
         self.leaving.append(service)
@@ -110,7 +114,7 @@ class Launcher:
         if wanted and not self.live and not self.trial and time.monotonic() >= self._start_after:
             self._say(f"starting {wanted}")
             try:
-                self.live = Service(self.home, wanted, next(self._serials))
+                self.live = self._start(wanted)
             except (EdgekitError, OSError) as error:
                 self._failed(wanted, f"it cannot start: {error}")
 
@@ -141,8 +145,7 @@ class Launcher:
             # Spent first: a release that takes the whole board down must not be tried for ever.
             change_state(self.home, lambda s: s._replace(trial=spent) if s.trial == order else s)
             self._say(f"trying {order['release']}")
-            on_trial = order["window_s"] is not None
-            service = Service(self.home, order["release"], next(self._serials), on_trial)
+            service = self._start(order["release"], on_trial=order["window_s"] is not None)
         except (EdgekitError, OSError) as error:
             return {"reason": f"it cannot start: {error}"}
         self.trial = Trial(service, order)

@@ -10,9 +10,10 @@ import time
 from typing import Any, Dict, List, Optional
 
 from edgekit.agent.client import request
-from edgekit.agent.releases.logs import MAX_LINE, scrub, write_log
+from edgekit.agent.releases.logs import MAX_LINE, write_log
 from edgekit.agent.releases.processes import how_it_ended, tether
 from edgekit.agent.releases.release import environment, installed, read_part, release_path
+from edgekit.runtime.redact import redact
 
 WATCHDOG_S = float(os.environ.get("EDGEKIT_WATCHDOG_S", 60))
 STOP_S = 8.0
@@ -29,17 +30,20 @@ def ask_status(home: str) -> Optional[Dict[str, Any]]:
 
 
 class Service:
-    """The working directory is `home`: a socket's path is too short to be absolute."""
+    """The working directory is `home`: a socket's path is too short to be absolute.
 
-    def __init__(self, home: str, release_id: str, serial: int, on_trial: bool = False) -> None:
+    `slot` numbers its socket, and must be one that no other running service has.
+    """
+
+    def __init__(self, home: str, release_id: str, slot: int, on_trial: bool = False) -> None:
         release = installed(home, release_id)
-        self.home, self.release = home, release_id
+        self.home, self.release, self.slot = home, release_id, slot
         self.settings = read_part(home, release_id, "settings")
         self.started = self.heard = time.monotonic()
         self.warm = self.ready = False
         self.told_to_stop: Optional[float] = None
         self._last_line, self._unfinished = "", b""
-        self._address = f"run/notify-{serial % 16}.sock"
+        self._address = f"run/notify-{slot}.sock"
         with contextlib.suppress(FileNotFoundError):
             os.unlink(self._address)
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
@@ -88,7 +92,7 @@ class Service:
                 write_log(self.home, self.release, texts)
 
     def scrub(self, text: str) -> str:
-        return scrub(text, self.settings.get("secrets", []))
+        return redact(text, self.settings.get("secrets", []))
 
     def fault(self, start_s: float) -> Optional[str]:
         """Why it no longer counts as running."""

@@ -26,7 +26,9 @@ class Judge:
 
     def __init__(self, budget: Dict[str, Any], window_s: float, timeout_s: float) -> None:
         self._min_fps, self._max_age_ms = budget.get("min_fps"), budget.get("max_age_ms")
-        self._window_s = max(window_s, _FRAMES_TO_JUDGE_A_RATE / (self._min_fps or float("inf")))
+        # Bounded, or a time-lapse camera's trial would outlast the deploy that waits for it.
+        rate_s = min(timeout_s, _FRAMES_TO_JUDGE_A_RATE / (self._min_fps or float("inf")))
+        self._window_s = max(window_s, rate_s)
         self._timeout_s = timeout_s
         self._windows_left, self._results = WINDOWS, 0
         self._first: Optional[Status] = None  # at the start of the window
