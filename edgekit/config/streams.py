@@ -1,7 +1,6 @@
 """Checks a release's cameras, sinks and metrics port on the host, before anything is sent."""
 
 import ast
-import logging
 import os
 import re
 from dataclasses import dataclass, field
@@ -24,20 +23,13 @@ from edgekit.runtime.addresses import (
 from edgekit.runtime.errors import InputError
 from edgekit.runtime.redact import redact
 
-DEFAULT_SOURCE = "/dev/video0"
 _ON_BOARD = "board:"
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Source:
     spec: str = field(repr=False)
     host_path: Path | None = None  # a video or a folder of images that travels to the board
-
-    def on_board(self, path: str) -> str:
-        """The spec, once `host_path` lies at `path` on the board."""
-        return path + split_options(self.spec)[1]
 
 
 @dataclass(frozen=True)
@@ -101,13 +93,12 @@ def expand(text: str) -> str:
     return re.sub(r"\$\{(\w+)\}", value, text)
 
 
-def read_sources(source: str | dict[str, str] | None, folder: Path) -> dict[str, Source]:
-    """Cameras by name. Paths are relative to `folder`."""
-    if not source:
-        log.info("No source is given, so the camera is %s", DEFAULT_SOURCE)
-        source = DEFAULT_SOURCE
-    named = source if isinstance(source, dict) else {"camera": str(source)}
-    return {name: _source(expand(text), folder) for name, text in named.items()}
+def read_sources(source: object, folder: Path) -> dict[str, Source]:
+    """Cameras by name, from one source or a map of them. Paths are relative to `folder`."""
+    named = source if isinstance(source, dict) else {"camera": source}
+    if any(isinstance(spec, list | dict | None) for spec in named.values()):
+        raise InputError("Give one source, or a map of camera names to sources.")
+    return {name: _source(expand(str(spec)), folder) for name, spec in named.items()}
 
 
 def _source(text: str, folder: Path) -> Source:
@@ -163,8 +154,11 @@ def _expand_all(value: Any) -> Any:
     return expand(value) if isinstance(value, str) else value
 
 
-def read_sinks(sinks: list[dict[str, Any]], folder: Path) -> list[Sink]:
-    read = [_sink(entry, folder) for entry in sinks]
+def read_sinks(sinks: object, folder: Path) -> list[Sink]:
+    entries = [sinks] if isinstance(sinks, dict) else sinks
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise InputError("Write sinks as a list of maps, such as [{jsonl: results.jsonl}].")
+    read = [_sink(entry, folder) for entry in entries]
     paths = [os.path.normpath(s.settings["jsonl"]) for s in read if "jsonl" in s.settings]
     if len(set(paths)) < len(paths):
         raise InputError("Two jsonl sinks write the same file. Remove one.")

@@ -32,7 +32,11 @@ log = logging.getLogger(__name__)
 
 def lock_board(link: Link, token: str | None = None) -> None:
     """A later link that shows the same `token` takes the lock over from one that has broken."""
-    who = f"{getpass.getuser()}@{socket.gethostname()}"
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # a container's user need not have a name
+        user = str(os.getuid())
+    who = f"{user}@{socket.gethostname()}"
     link.ask("lock", who=who, token=token or os.urandom(8).hex(), wait_s=LOCK_WAIT_S)
 
 
@@ -88,10 +92,8 @@ def install(link: Link, release: Release, timeout_s: float = TIMEOUT_S) -> dict[
     return checked
 
 
-def add_packages(
-    link: Link, found: Survey, live: dict[str, Any], names: list[str]
-) -> tuple[str, ...]:
-    """Bring wheels for a job beside the `live` release, which itself never changes."""
+def add_packages(link: Link, found: Survey, names: list[str]) -> tuple[str, ...]:
+    """Bring wheels for a job beside the live release, which itself never changes."""
     sent = packages_for(found, None, names).send
     wheels = [fetch(found.platform, name, sent[name]) for name in names if name in sent]
     trees = {each.sha256: {"size": each.size, "unpacked": each.unpacked} for each in wheels}

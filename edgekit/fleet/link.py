@@ -1,29 +1,23 @@
-"""A conversation with the agent on a board, over SSH or with a process on this machine."""
+"""A conversation with the agent on a board."""
 
 import contextlib
-import functools
 import itertools
 import json
 import logging
 import queue
 import re
-import shlex
 import socket
-import subprocess
-import sys
-import tempfile
 import threading
 import time
 import zlib
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import edgekit
 from edgekit.config.home import home
 from edgekit.fleet.archives import agent_archive
-from edgekit.fleet.board import LOCAL, Board, OfflineError, variable
+from edgekit.fleet.board import LOCAL, Board, OfflineError
+from edgekit.fleet.pipe import open_pipe
 from edgekit.runtime.errors import EdgekitError, InputError
 from edgekit.runtime.wire import (
     CHUNK_BYTES,
@@ -39,67 +33,6 @@ from edgekit.runtime.wire import (
 _BOOT = Path(edgekit.__file__).parent / "agent" / "releases" / "boot.py"
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Pipe:
-    """A running `python3` on the board."""
-
-    read: Callable[[], bytes]
-    write: Callable[[bytes], object]
-    last_words: Callable[[], tuple[int | None, bytes]]  # its exit status and standard error
-
-
-@contextlib.contextmanager
-def _local_pipe(code: str) -> Iterator[Pipe]:
-    ours, theirs = socket.socketpair()
-    with ours, tempfile.TemporaryFile() as errors:
-        with theirs:
-            # In a session of its own, as it would be behind sshd: Ctrl-C is the host's to handle.
-            process = subprocess.Popen(
-                [sys.executable, "-c", code],
-                stdin=theirs.fileno(),
-                stdout=theirs.fileno(),
-                stderr=errors,
-                start_new_session=True,
-            )
-
-        def last_words() -> tuple[int | None, bytes]:
-            errors.seek(0)
-            return process.poll(), errors.read(1 << 16)
-
-        try:
-            yield Pipe(functools.partial(ours.recv, 1 << 18), ours.sendall, last_words)
-        finally:
-            process.kill()
-            process.wait()
-
-
-@contextlib.contextmanager
-def _ssh_pipe(board: Board, code: str) -> Iterator[Pipe]:
-    from edgekit.fleet.ssh import LINK_ERRORS, connect
-
-    python = str(variable(board, "ansible_python_interpreter") or "auto")
-    command = ["python3"] if python.startswith("auto") else python.split(" ", "env " in python)
-    with connect(board) as connection:
-        try:
-            channel = connection.transport.open_session(timeout=SILENCE_S)
-            channel.exec_command(shlex.join([*command, "-c", code]))
-        except LINK_ERRORS as error:
-            raise OfflineError(f"{board.name}: it refused a command ({error}).") from error
-        errors = bytearray()
-
-        def read() -> bytes:
-            data = channel.recv(1 << 18)
-            while channel.recv_stderr_ready():  # unread, it would fill the channel's window
-                errors[:] = (errors + channel.recv_stderr(1 << 16))[-4000:]
-            return bytes(data)
-
-        def last_words() -> tuple[int | None, bytes]:
-            channel.status_event.wait(2)
-            return channel.exit_status if channel.exit_status >= 0 else None, bytes(errors)
-
-        yield Pipe(read, channel.sendall, last_words)
 
 
 def printable(text: object) -> str:
@@ -125,11 +58,12 @@ class Link:
 
     def __enter__(self) -> "Link":
         boot = _BOOT.read_bytes()
-        # The same words for every board and every shell: all else travels as data.
-        code = f"import sys; exec(sys.stdin.buffer.read({len(boot)}))"
+        # The same words for every board and every shell: all else travels as data. The working
+        # directory leaves the path first, or a user's random.py would stand in for Python's.
+        code = "import sys; sys.path[:] = filter(None, sys.path); "
+        code += f"exec(sys.stdin.buffer.read({len(boot)}))"
         try:
-            opened = _local_pipe(code) if self.board.local else _ssh_pipe(self.board, code)
-            self._pipe = self._stack.enter_context(opened)
+            self._pipe = self._stack.enter_context(open_pipe(self.board, code))
             self._reader = FrameReader(self._pipe.read)
             self._heard = time.monotonic()
             threading.Thread(target=self._read, daemon=True).start()
@@ -219,7 +153,8 @@ class Link:
         said = (errors or self._reader.noise).decode(errors="replace").strip().rpartition("\n")[2]
         if status == 127:
             return EdgekitError(
-                f"{name}: it has no python3 ({printable(said)}). Install it: apt install python3"
+                f"{name}: it has no python3 ({printable(said)}). Install it with "
+                "`apt install python3`, or correct ansible_python_interpreter."
             )
         if status is not None and 0 < status < 128:
             return EdgekitError(

@@ -144,7 +144,8 @@ def _record(visit: Visit, verdict: dict[str, Any], now: Description) -> None:
         entry |= {"status": "reverted" if went_back else "failed", "reason": verdict["reason"]}
         return
     measured = verdict["measured"]
-    entry |= {"status": "running", "fps": measured.get("fps"), "age_ms": measured.get("age_ms")}
+    entry |= {"status": "running", "fps": measured.get("fps")}
+    entry["age_ms"] = {"p90": measured.get("age_ms")}
     entry |= {"gap_s": measured.get("gap_s"), "survives_reboot": now["survives_reboot"]}
     if verdict.get("paused_s") is not None:
         entry["gap_s"] = verdict["paused_s"] + measured.get("first_result_s", 0)

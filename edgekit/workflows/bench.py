@@ -4,29 +4,22 @@ import logging
 import re
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-from edgekit.config.lock import locked_plan
 from edgekit.config.recipe import Recipe
 from edgekit.fleet.board import Board
 from edgekit.fleet.install import install
 from edgekit.fleet.release import plan_release
-from edgekit.fleet.survey import survey
+from edgekit.fleet.survey import Survey
 from edgekit.report.results import results_folder, save_result
 from edgekit.runtime.errors import EdgekitError, InputError
-from edgekit.runtime.manifest import read_manifest
-from edgekit.workflows.boards import board_profile, each_board, find_boards
-from edgekit.workflows.staging import (
-    Stage,
-    bundle_for,
-    read_subject,
-    release_settings,
-    running,
-    staged,
-)
+from edgekit.workflows.boards import File, each_board, find_boards, survey_board
+from edgekit.workflows.settings import Settings, Sources, release_settings, with_locked_plan
+from edgekit.workflows.staging import Stage, bundles_of, read_subject, running, staged
 
 _JOB = "edgekit.agent.bench:run"
 _SLOWER = 1.2  # than the median of a board's twins; a sound batch spreads by a few percent
@@ -36,17 +29,17 @@ log = logging.getLogger(__name__)
 
 
 def bench(
-    subject: str | Path | None = None,
+    subject: str | Path | Recipe | None = None,
     *,
     device: str,
-    source: str | Path | None = None,
+    inventory: File = None,
+    ssh_config: File = None,
+    source: Sources = None,
     seconds: float = 10,
     unpaced: bool = False,
     mlperf: bool = False,
     target: str | None = None,
     precision: str | None = None,
-    inventory: str | Path | None = None,
-    ssh_config: str | Path | None = None,
 ) -> dict[str, Any]:
     """Measure a recipe or a bundle, or else what the boards are running.
 
@@ -57,34 +50,32 @@ def bench(
         raise InputError(f"--seconds must be above 0 and at most {_LONGEST_S}; it is {seconds:g}.")
     if subject is None and (target or precision):
         raise InputError("--target and --precision choose a build. Name a recipe too.")
-    subject_read = None if subject is None else read_subject(subject, target, precision)
-    source_text = None if source is None else str(source)
+    read = None if subject is None else read_subject(subject, target, precision)
+    recipe = read if isinstance(read, Recipe) else None
+    bundle_of = bundles_of(read, target, precision) if read else None
     request = {"seconds": seconds, "unpaced": unpaced, "mlperf": mlperf}
     packages = ["mlcommons-loadgen"] if mlperf else []
 
     def measure(board: Board) -> dict[str, Any]:
-        recipe = subject_read if isinstance(subject_read, Recipe) else None
-        settings, profile = release_settings(recipe, board, source_text), board_profile(board, [])
-        about = {"name": board.name, "profile": profile.name}
+        settings = release_settings(recipe, board, source) if read or source else {}
+        found = survey_board(board)
+        about = {"name": board.name, "profile": found.profile.name}
         timeout_s = 3600 + 5 * seconds
-        if subject_read is None:
-            with running(board, pause=True, packages=packages) as stage:
-                sources = _send_sources(stage, settings) if source_text else None
-                result = stage.call(_JOB, request | {"sources": sources}, timeout_s)
-                return {**about, **result, "release": stage.release}
-        bundle = bundle_for(board, subject_read, target, precision)[1]
-        if recipe and not settings["plan"]:
-            manifest = read_manifest(bundle)
-            settings["plan"] = locked_plan(recipe, profile, manifest.target, manifest.precision)
+        if not bundle_of:
+            with running(board, pause=True, packages=packages) as live:
+                stage = _with_sources(live, found, settings) if source else live
+                return {**about, **stage.call(_JOB, request, timeout_s), "release": stage.release}
+        bundle = bundle_of(found)
+        settings = with_locked_plan(settings, recipe, found, bundle)
         with staged(board, bundle, settings, pause=True, packages=packages) as stage:
             return {**about, **stage.call(_JOB, request, timeout_s)}
 
-    boards = find_boards(device, inventory=inventory, ssh_config=ssh_config)
+    boards = find_boards(device, inventory, ssh_config)
     outcomes = each_board(boards, measure)
     failures = [outcome for outcome in outcomes if isinstance(outcome, EdgekitError)]
     if len(failures) == len(boards) and isinstance(failures[0], InputError):
         raise failures[0]
-    for failure in failures:
+    for failure in dict.fromkeys(failures):  # identical boards share a failed build
         log.error("%s", failure)
     results = [
         outcome if isinstance(outcome, dict) else {"name": board.name, "error": str(outcome)}
@@ -98,11 +89,12 @@ def bench(
     return {"boards": results, "result": path}
 
 
-def _send_sources(stage: Stage, settings: dict[str, Any]) -> dict[str, str]:
-    """Bring a source that the live release does not have, and give its spec on the board."""
-    carrier = plan_release(survey(stage.link), stage.link.agent, None, settings)
+def _with_sources(stage: Stage, found: Survey, settings: Settings) -> Stage:
+    """Bring sources that the live release does not have."""
+    carrier = plan_release(found, stage.link.agent, None, settings)
     install(stage.link, carrier)
-    return dict(carrier.document["settings"]["sources"])
+    sent = {key: carrier.document["settings"][key] for key in ("sources", "secrets")}
+    return replace(stage, settings=stage.settings | sent)
 
 
 def _frame_ms(result: dict[str, Any]) -> float:

@@ -12,7 +12,7 @@ from edgekit.fleet.board import LOCAL, Board, parse_address
 from edgekit.fleet.link import Link
 from edgekit.fleet.rollout import in_parallel
 from edgekit.fleet.sshconfig import alias_patterns
-from edgekit.fleet.survey import real_profile, survey
+from edgekit.fleet.survey import Survey, real_profile, survey
 from edgekit.runtime.errors import EdgekitError, InputError
 
 R = TypeVar("R")
@@ -59,11 +59,14 @@ def find_boards(device: str, inventory: File = None, ssh_config: File = None) ->
     return list(boards.values())
 
 
+def survey_board(board: Board) -> Survey:
+    with Link(board) as link:
+        return survey(link)
+
+
 def board_profile(board: Board, targets: Iterable[str] | None = None) -> Profile:
     """The matched profile, with what will really run there for `targets` (by default, all)."""
-    with Link(board) as link:
-        found = survey(link)
-    return real_profile(found, targets)
+    return real_profile(survey_board(board), targets)
 
 
 def each_board(

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from edgekit.config.lock import locked_plan
 from edgekit.config.recipe import Recipe
-from edgekit.fleet.archives import agent_archive, key_of
+from edgekit.fleet.archives import agent_archive
 from edgekit.fleet.board import BoardLacksError
 from edgekit.fleet.condition import Description, failure_entry, running_release
 from edgekit.fleet.install import TIMEOUT_S
@@ -19,8 +18,14 @@ from edgekit.report.results import save_result
 from edgekit.runtime.errors import EdgekitError, InputError
 from edgekit.runtime.manifest import read_manifest
 from edgekit.workflows.boards import File, find_boards
-from edgekit.workflows.settings import Settings, complete_settings, release_settings
-from edgekit.workflows.staging import build_in_turn, read_subject
+from edgekit.workflows.settings import (
+    Settings,
+    Sources,
+    complete_settings,
+    service_settings,
+    with_locked_plan,
+)
+from edgekit.workflows.staging import bundles_of, read_subject
 
 GOOD = ("running", "unchanged")
 
@@ -44,7 +49,7 @@ def deploy(
     device: str,
     inventory: File = None,
     ssh_config: File = None,
-    source: str | dict[str, str] | None = None,
+    source: Sources = None,
     target: str | None = None,
     precision: str | None = None,
     canary: int = 1,
@@ -65,7 +70,7 @@ def deploy(
     read = read_subject(subject, target, precision)
     recipe = read if isinstance(read, Recipe) else None
     visits = [Visit(board) for board in find_boards(device, inventory, ssh_config)]
-    settings = [release_settings(recipe, visit.board, source) for visit in visits]
+    settings = [service_settings(recipe, visit.board, source) for visit in visits]
     for visit in visits:
         visit.entry = {"name": visit.board.name, "status": "skipped", "release": None}
         visit.entry |= {"reason": None, "notes": []}
@@ -89,7 +94,7 @@ def deploy(
         "model": recipe.title if recipe else read_manifest(Path(str(read))).name,
         "boards": [visit.entry | {"bytes_sent": visit.bytes_sent} for visit in visits],
     }
-    return document | {"result": save_result("deploy", document)}
+    return document | {"result": str(save_result("deploy", document))}
 
 
 def _look(visit: Visit, stay: bool) -> _Seen:
@@ -114,18 +119,8 @@ def _plan(
     precision: str | None,
 ) -> Planned:
     """All is built before any board is touched. Returns the boards that need a change."""
-    built: dict[str, Path] = {}
-
-    def bundle_of(found: Survey) -> Path:
-        if isinstance(subject, Path):
-            return subject
-        alike = found.profile.model_dump(exclude={"memory_mb"})
-        kind = key_of(alike, {name: found.version(name) for name in found.modules})
-        if kind not in built:
-            built[kind] = build_in_turn(found, subject, target, precision)
-        return built[kind]
-
-    planned = []
+    recipe = subject if isinstance(subject, Recipe) else None
+    bundle_of, planned = bundles_of(subject, target, precision), []
     for visit, own, look in zip(visits, settings, seen, strict=True):
         if isinstance(look, EdgekitError):
             visit.entry |= failure_entry(visit.board, look)
@@ -133,9 +128,11 @@ def _plan(
                 raise look
             continue
         visit.entry["release"] = running_release(look.description)
-        own = _own_settings(subject, own, look)
+        own = _own_settings(recipe, own, look)
         try:
-            release = _release(subject, bundle_of(look.found), own, look)
+            bundle = bundle_of(look.found)
+            own = with_locked_plan(own, recipe, look.found, bundle)
+            release = plan_release(look.found, agent_archive(), bundle, own, live=look.live)
         except BoardLacksError as error:
             visit.entry |= failure_entry(visit.board, error) | {"release": visit.entry["release"]}
             continue
@@ -148,24 +145,14 @@ def _plan(
     return planned
 
 
-def _own_settings(subject: Recipe | Path, settings: Settings, look: _Seen) -> Settings:
-    # A bundle says nothing of where answers go, which is no reason to stop sending them.
-    carried = ("sources",) if isinstance(subject, Recipe) else ("sources", "sinks", "budget")
-    settings = complete_settings(settings, look.found, look.live, carried)
+def _own_settings(recipe: Recipe | None, settings: Settings, look: _Seen) -> Settings:
+    settings = complete_settings(settings, look.found, look.live, keep_service=not recipe)
     if not settings["sources"]:
         raise InputError(
             f"{look.found.board.name} has no camera, and no source is given. Add `source:` to the "
             "recipe, or pass --source: /dev/video0, csi:0, rtsp://..., a video or an image folder."
         )
     return settings
-
-
-def _release(subject: Recipe | Path, bundle: Path, settings: Settings, look: _Seen) -> Release:
-    if isinstance(subject, Recipe) and not settings["plan"]:
-        manifest = read_manifest(bundle)
-        plan = locked_plan(subject, look.found.profile, manifest.target, manifest.precision)
-        settings = settings | {"plan": plan}
-    return plan_release(look.found, agent_archive(), bundle, settings, live=look.live)
 
 
 def _unchanged(visit: Visit, look: _Seen) -> None:

@@ -1,6 +1,6 @@
 """`doctor`: can this board run a model? It ends with a real inference, beside what runs now."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,8 @@ from edgekit.fleet.release import plan_release
 from edgekit.fleet.survey import Survey, survey
 from edgekit.runtime.errors import EdgekitError
 from edgekit.workflows.boards import File, each_board, find_boards
-from edgekit.workflows.settings import Settings, complete_settings, release_settings
-from edgekit.workflows.staging import Stage, build_in_turn, read_subject
+from edgekit.workflows.settings import Settings, Sources, complete_settings, release_settings
+from edgekit.workflows.staging import Stage, bundles_of, read_subject
 
 
 def doctor(
@@ -26,7 +26,7 @@ def doctor(
     inventory: File = None,
     ssh_config: File = None,
     target: str | None = None,
-    source: str | None = None,
+    source: Sources = None,
 ) -> dict[str, Any]:
     """Each board gets `checks`, and the `status` of its worst: `ok`, `warning` or `failed`.
 
@@ -36,12 +36,17 @@ def doctor(
     boards = find_boards(device, inventory, ssh_config)
     recipe = read if isinstance(read, Recipe) else None
     settings = {board.name: release_settings(recipe, board, source) for board in boards}
+    bundle_of = bundles_of(read or specimen_recipe(), target, None)
 
     def examine(board: Board) -> Entry:
         with Link(board) as link:
             found, described = survey(link), link.ask("describe", verify=True)
             checks = [*board_checks(link, found), *service_checks(described)]
-            checks += _trials(link, found, read, target, settings[board.name], described)
+            own = settings[board.name]
+            checks += _trials(link, found, bundle_of, bool(read or target), own, described)
+        if source and described["agent"]:
+            fix = f"`edgekit capture --device {board.name} --source ...` pauses it and does"
+            checks.append(warning("camera", f"--source is not tried beside the service. {fix}."))
         statuses = {check["status"] for check in checks}
         return {
             "name": board.name,
@@ -58,8 +63,8 @@ def doctor(
 def _trials(
     link: Link,
     found: Survey,
-    subject: Recipe | Path | None,
-    target: str | None,
+    bundle_of: Callable[[Survey], Path],
+    model_is_named: bool,
     settings: Settings,
     described: dict[str, Any],
 ) -> Iterator[Check]:
@@ -68,18 +73,12 @@ def _trials(
     try:
         lock_board(link)
         live = link.ask("live")
-        if live and not (subject or target or (settings["sources"] and not described["agent"])):
+        if live and not (model_is_named or (settings["sources"] and not described["agent"])):
             checked = link.ask("check", release_id=live["id"], timeout_s=TIMEOUT_S)
             release = live
         else:
-            subject = subject or specimen_recipe()
-            bundle = (
-                subject
-                if isinstance(subject, Path)
-                else build_in_turn(found, subject, target, None)
-            )
             settings = complete_settings(settings, found, live)
-            planned = plan_release(found, link.agent, bundle, settings, live=live)
+            planned = plan_release(found, link.agent, bundle_of(found), settings, live=live)
             checked, release = install(link, planned), planned.document
     except EdgekitError as error:
         yield failed("inference", str(error).removeprefix(own))

@@ -1,14 +1,17 @@
 """`logs`: the end of each board's log."""
 
-import time
+import logging
+import threading
 from collections.abc import Callable
 from typing import Any
 
 from edgekit.fleet.board import Board
 from edgekit.fleet.condition import Entry, entries_of
 from edgekit.fleet.link import Link, printable
-from edgekit.runtime.errors import InputError
+from edgekit.runtime.errors import EdgekitError, InputError
 from edgekit.workflows.boards import File, each_board, find_boards
+
+log = logging.getLogger(__name__)
 
 
 def logs(
@@ -19,19 +22,31 @@ def logs(
     lines: int = 100,
     follow: Callable[[str, str], object] | None = None,
 ) -> dict[str, Any]:
-    """`follow` is given the board's name and each line, old and new, until Ctrl-C."""
+    """`follow` is given the board's name and each line, old and new, until it raises or Ctrl-C."""
     if lines < 0:
         raise InputError("--lines starts at 0.")
     boards = find_boards(device, inventory, ssh_config)
+    ended = threading.Event()
 
     def read(board: Board) -> Entry:
-        with Link(board) as link:
-            part = link.ask("log", lines=lines)
-            while follow:
-                for line in part["lines"]:
-                    follow(board.name, printable(line))
-                time.sleep(0.5)
-                part = link.ask("log", lines=lines, after=part["position"])
+        try:
+            with Link(board) as link:
+                part = link.ask("log", lines=lines)
+                while follow and not ended.is_set():
+                    for line in part["lines"]:
+                        follow(board.name, printable(line))
+                    ended.wait(0.5)
+                    part = link.ask("log", lines=lines, after=part["position"])
+        except EdgekitError as error:
+            log.error("%s", error)  # now, since the other boards may be followed for ever
+            raise
+        except BaseException:
+            ended.set()
+            raise
         return {"name": board.name, "lines": [printable(line) for line in part["lines"]]}
 
-    return {"boards": entries_of(boards, each_board(boards, read, len(boards) if follow else 16))}
+    try:
+        results = each_board(boards, read, len(boards)) if follow else each_board(boards, read)
+    finally:
+        ended.set()
+    return {"boards": entries_of(boards, results)}

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from edgekit.config.recipe import Recipe, read_recipe
-from edgekit.fleet.board import Board
+from edgekit.fleet.archives import key_of
+from edgekit.fleet.board import Board, BoardLacksError
 from edgekit.fleet.install import TIMEOUT_S, add_packages, install, lock_board
 from edgekit.fleet.link import Link
 from edgekit.fleet.release import plan_release
@@ -20,7 +21,7 @@ from edgekit.runtime.manifest import MANIFEST, read_manifest, verify_files
 from edgekit.workflows.build import build_for
 from edgekit.workflows.settings import Settings, complete_settings, release_settings
 
-__all__ = ["agent_socket", "bundle_for", "release_settings", "running", "staged"]
+__all__ = ["agent_socket", "release_settings", "running", "staged"]
 
 # Boards are handled in threads, and a build takes over standard output and all the cores.
 _building = threading.Lock()
@@ -39,6 +40,7 @@ class Stage:
     def call(self, function: str, request: dict[str, Any], timeout_s: float = 3600) -> Any:
         """Run ``module:function(request, context)`` in a child process on the board."""
         order = {"function": function, "request": request, "timeout_s": timeout_s}
+        order["settings"] = self.settings
         return self.link.ask("call", release_id=self.release, order=order, added=self.added)
 
 
@@ -59,26 +61,35 @@ def read_subject(
     return path.absolute()
 
 
-def build_in_turn(found: Survey, recipe: Recipe, target: str | None, precision: str | None) -> Path:
-    with _building:
-        built = build_for(found, recipe, target, precision)
-    log.info("%s %s: %s", built.target, built.precision, built.accuracy["summary"])
-    return built.bundle
+def bundles_of(
+    subject: Recipe | Path, target: str | None, precision: str | None
+) -> Callable[[Survey], Path]:
+    """Gives each board a bundle. A recipe is built once for each kind, also where that fails."""
+    outcomes: dict[str, Path | EdgekitError] = {}
 
+    def attempt(found: Survey, recipe: Recipe) -> Path | EdgekitError:
+        try:
+            built = build_for(found, recipe, target, precision)
+        except BoardLacksError:  # it names this board, and is found before the work
+            raise
+        except EdgekitError as error:
+            return error
+        log.info("%s %s: %s", built.target, built.precision, built.accuracy["summary"])
+        return built.bundle
 
-def bundle_for(
-    board: Board,
-    subject: str | Path | Recipe,
-    target: str | None = None,
-    precision: str | None = None,
-) -> tuple[Recipe | None, Path]:
-    """A bundle as it is, or a recipe built for what this board really has."""
-    read = read_subject(subject, target, precision)
-    if isinstance(read, Path):
-        return None, read
-    with Link(board) as link:
-        found = survey(link)
-    return read, build_in_turn(found, read, target, precision)
+    def bundle_of(found: Survey) -> Path:
+        if isinstance(subject, Path):
+            return subject
+        alike = found.profile.model_dump(exclude={"memory_mb"})
+        kind = key_of(alike, {name: found.version(name) for name in found.modules})
+        with _building:
+            if kind not in outcomes:
+                outcomes[kind] = attempt(found, subject)
+        if isinstance(outcome := outcomes[kind], EdgekitError):
+            raise outcome
+        return outcome
+
+    return bundle_of
 
 
 @contextlib.contextmanager
@@ -132,7 +143,7 @@ def running(board: Board, pause: bool = False, packages: Iterable[str] = ()) -> 
                 f"{board.name} has no release. Name a recipe, or deploy one first: "
                 f"edgekit deploy RECIPE --device {board.name}"
             )
-        added = add_packages(link, survey(link), live, packages) if packages else ()
+        added = add_packages(link, survey(link), packages) if packages else ()
         with _paused(link, pause):
             yield Stage(link, live["id"], live["settings"], {}, added)
 

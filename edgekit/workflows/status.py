@@ -26,7 +26,7 @@ def _status(board: Board) -> Entry:
         own = described["about"].get("own", {})
         modules = link.ask("parts", modules=described["about"].get("apt", {}), libraries=[])
     agent, launcher = described["agent"] or {}, described["launcher"] or {}
-    state, about = described["state"], described["about"]
+    state, about, verdict = described["state"], described["about"], described["state"]["verdict"]
     drift = described["faults"] + _slowed(described)
     for name, was in own.items():
         module = modules["modules"].get(name)
@@ -42,7 +42,7 @@ def _status(board: Board) -> Entry:
         "python": about.get("python"),
         "good": state["good"],
         "previous": state["previous"],
-        "last_trial": state["verdict"],
+        "last_trial": verdict and {"release": verdict["release"], "reason": verdict.get("reason")},
         "temperature_c": sensors["temperature_c"],
         "problems": agent.get("problems", []) + sensors["problems"],
         "drift": drift,

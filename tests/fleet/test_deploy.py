@@ -1,6 +1,7 @@
 """One board over a real sshd: the life of a release."""
 
 import json
+import logging
 import shutil
 import stat
 
@@ -11,9 +12,11 @@ from edgekit.runtime.exchange import exchange
 from edgekit.workflows.doctor import doctor
 from edgekit.workflows.logs import logs
 from edgekit.workflows.rollback import rollback
-from edgekit.workflows.staging import agent_socket, release_settings, running, staged
+from edgekit.workflows.settings import release_settings
+from edgekit.workflows.staging import agent_socket, running, staged
+from edgekit.workflows.status import status
 from edgekit.workflows.stop import stop
-from tests.fleet.releases import look, messages, send
+from tests.fleet.releases import look, messages, options_for, send
 from tests.support.cli import run, run_json
 from tests.support.models import write_recipe
 from tests.support.servers import free_port, until
@@ -24,6 +27,7 @@ def test_deploy_update_rollback_and_stop(board, releases):
     first = send(board, releases.bundles[0], releases.source)
     assert (first["status"], first["checked"]["references"]["inputs"]) == ("running", 3)
     assert "will not survive a reboot" in first["notes"][0]
+    assert first["age_ms"] == {"p90": board.state()["verdict"]["measured"]["age_ms"]}
     until(lambda: not messages(board)[-1]["trial"])
     assert messages(board)[0]["trial"] and messages(board)[0]["board"] == "board"
     assert {message["classes"][0]["id"] for message in messages(board)} == {0, 1, 2}
@@ -39,6 +43,7 @@ def test_deploy_update_rollback_and_stop(board, releases):
     seen = look(board)
     assert (seen["release"], seen["previous"]) == (second["release"], first["release"])
     assert (seen["cameras"][0]["state"], seen["sinks"][0]["dropped"]) == ("streaming", 0)
+    assert seen["last_trial"] == {"release": second["release"], "reason": None}
 
     (back,) = rollback(**board.options)["boards"]
     assert (back["status"], back["release"]) == ("running", first["release"])
@@ -88,6 +93,27 @@ def test_a_bare_python_is_brought_its_wheels(tmp_path, releases, python):
         assert manifest["built_for"]["runtime"] == expected
         assert list(board.home.glob("trees/*/paho")) and not list(board.home.glob("trees/*/torch"))
         assert until(lambda: messages(board))[0]["classes"][0]["label"] == "blue"
+
+
+def test_a_script_in_the_working_directory_is_not_taken_for_a_module(tmp_path, monkeypatch):
+    (tmp_path / "random.py").write_text("raise SystemExit('a dice game')")
+    monkeypatch.chdir(tmp_path)
+    assert status(device="local")["boards"][0]["status"] == "stopped"
+
+
+def test_following_logs_names_an_offline_board_at_once(board, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("edgekit"), "propagate", True)
+    (board.home / "logs").mkdir(parents=True)
+    (board.home / "logs/agent.log").write_text("a line\n")
+
+    def follow(name, line):
+        until(lambda: "gone: cannot reach" in caplog.text)
+        raise BrokenPipeError(name, line)  # as under `| head`
+
+    with loopback_board(tmp_path, "gone") as gone, loopback_board(tmp_path, "quiet") as quiet:
+        gone.go_offline()
+        with pytest.raises(BrokenPipeError, match="a line"):
+            logs(**options_for(board, gone, quiet), follow=follow)
 
 
 def test_without_a_source_or_a_camera_it_says_what_to_add(board, releases):
@@ -191,5 +217,7 @@ def test_doctor_names_a_module_that_kills_the_process(board, releases, tmp_path)
         (entry,) = doctor(**board.options)["boards"]
         (fault,) = [check for check in entry["checks"] if check["status"] == "failed"]
         assert "onnxruntime" in fault["detail"] and cause in fault["detail"]
+    untried = doctor(**board.options, source=releases.source)["boards"][0]["checks"][-1]
+    assert untried["status"] == "warning" and "--source is not tried" in untried["detail"]
     refused = send(board, releases.bundles[1])
     assert (refused["status"], refused["release"], look(board)["pid"]) == ("failed", live, pid)

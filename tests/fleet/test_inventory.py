@@ -1,6 +1,7 @@
 """Inventories are read as Ansible reads them, and `add` keeps what the user wrote."""
 
 import json
+import logging
 import subprocess
 import sys
 from pathlib import Path
@@ -9,9 +10,11 @@ import pytest
 
 from edgekit.config.inventory import host_variables, members, read_inventory
 from edgekit.config.inventory_edit import record_host
+from edgekit.config.yamlfile import read_yaml
 from edgekit.runtime.errors import InputError
 from edgekit.workflows.boards import find_boards
-from edgekit.workflows.settings import release_settings
+from edgekit.workflows.settings import release_settings, service_settings
+from tests.support import ROOT
 
 YAML = """\
 # The yard
@@ -54,8 +57,16 @@ a = north
 @pytest.mark.parametrize(("name", "text"), [("inventory.yaml", YAML), ("hosts", INI)])
 def test_ansible_reads_the_same(tmp_path, name, text):
     (tmp_path / name).write_text(text)
-    for path, content in {"group_vars/poles/x.yml": "b: 1", "host_vars/gate.yml": "a: own"}.items():
-        (tmp_path / path).parent.mkdir(parents=True)
+    files = {
+        "group_vars/poles/x.yml": "b: 1",
+        "group_vars/poles/x~": "b: backup",
+        "group_vars/poles/deep/y.yml": "c: 1",
+        "group_vars/poles.yml": "d: hidden by the folder",
+        "group_vars/ungrouped.yml": "e: 1",
+        "host_vars/gate.yml": "a: own",
+    }
+    for path, content in files.items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / path).write_text(content)
     record_host(tmp_path / name, "new", {"ansible_user": "007", "x": "-F 'a b'", "y": "no"})
     command = [Path(sys.executable).with_name("ansible-inventory"), "-i", tmp_path / name, "--list"]
@@ -110,12 +121,22 @@ def test_an_edit_that_would_change_another_host_is_refused(tmp_path):
         ("i.ini", "[a:children]\nb\n[b:children]\na\n", "circle"),
         ("i.ini", "[a]\ngate port\n", "line 2"),
         ("i.ini", "[all]\n", "no hosts"),
+        ("i.ini", "[all:vars]\nansible_user='a #' # b\nansible_user=pi # me\n", "line 3.*comment"),
     ],
 )
 def test_a_wrong_inventory(tmp_path, name, text, message):
     (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=message):
         find_boards("all", tmp_path / name)
+
+
+def test_a_near_miss_of_a_variable_is_pointed_out(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("edgekit"), "propagate", True)
+    of_the_roles = read_yaml(ROOT / "ansible/roles/edgekit/defaults/main.yml").data
+    words = [f"{key}=1" for key in ("ANSIBLE_USER", "edgekit_sorce", "Mine", *of_the_roles)]
+    (tmp_path / "i.ini").write_text(f"pole[1:3] {' '.join(words)}\n")
+    find_boards("all", tmp_path / "i.ini")
+    assert [line.split()[-1] for line in caplog.messages] == ["ansible_user?", "edgekit_source?"]
 
 
 def test_host_variables_set_the_camera_and_the_sinks(tmp_path):
@@ -128,7 +149,12 @@ def test_host_variables_set_the_camera_and_the_sinks(tmp_path):
     assert release_settings(None, hall)["sources"] == {"camera": "/dev/video0"}
     assert release_settings(None, gate)["sources"] == {"camera": "csi:0"}
     assert release_settings(None, gate, "csi:1")["sources"] == {"camera": "csi:1"}
-    assert release_settings(None, gate)["sinks"][0]["jsonl"] == "gate.jsonl"
+    assert service_settings(None, gate)["sinks"][0]["jsonl"] == "gate.jsonl"
+    hall.variables.update(edgekit_sinks="{{ usual }}", usual=[{"jsonl": "{{ a }}.jsonl"}])
+    assert service_settings(None, hall)["sinks"][0]["jsonl"] == "all.jsonl"
+    hall.variables["usual"] = [{"jsnol": "a"}]
+    with pytest.raises(InputError, match=r"i\.yaml, edgekit_sinks of hall-a: There is no sink"):
+        service_settings(None, hall)
     gate.variables["edgekit_source"] = "{{ cameras | first }}"
     with pytest.raises(InputError, match="only Ansible"):
         release_settings(None, gate)

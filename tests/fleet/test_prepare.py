@@ -2,7 +2,8 @@
 
 import contextlib
 
-from edgekit.workflows.staging import release_settings, staged
+from edgekit.workflows.settings import release_settings
+from edgekit.workflows.staging import staged
 from tests.fleet.releases import cut_at, send
 from tests.support.sshd import HOST_PACKAGES, loopback_board
 

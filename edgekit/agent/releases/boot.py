@@ -19,7 +19,6 @@ def say(word: str) -> None:
 def main() -> None:
     if sys.version_info < (3, 6):  # noqa: UP036
         return say("old")
-    sys.path[:] = [entry for entry in sys.path if entry]
     hello = json.loads(sys.stdin.buffer.readline().decode())
     home = hello["home"] or os.path.expanduser("~/.edgekit")
     tree = os.path.join(home, "trees", hello["agent"])

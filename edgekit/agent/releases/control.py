@@ -4,7 +4,6 @@ import os
 from typing import Any, Callable, Dict
 
 from edgekit.agent.releases import locks, store, unit
-from edgekit.agent.releases.logs import scrub
 from edgekit.agent.releases.processes import wait_for
 from edgekit.agent.releases.release import faults, installed, read_part
 from edgekit.agent.releases.service import STOP_S, ask_status
@@ -15,14 +14,6 @@ ATTEMPTS = 2  # one power cut in a trial is not the release's fault; two in a ro
 _LAUNCHER_STARTS = 5
 
 
-def _scrubbed(value: Any, secrets: Any) -> Any:
-    if isinstance(value, dict):
-        return {k: v if k == "release" else _scrubbed(v, secrets) for k, v in value.items()}
-    if isinstance(value, list):
-        return [_scrubbed(item, secrets) for item in value]
-    return scrub(value, secrets) if isinstance(value, str) else value
-
-
 def describe(home: str, verify: bool = False) -> Dict[str, Any]:
     """With `verify`, the good release's files are checked too."""
     agent, state = ask_status(home), read_state(home)
@@ -30,7 +21,7 @@ def describe(home: str, verify: bool = False) -> Dict[str, Any]:
     return {
         "state": state._asdict(),
         "launcher": unit.launcher_report(home),
-        "agent": _scrubbed(agent, settings.get("secrets", [])),
+        "agent": agent,
         "board": settings.get("board"),
         "about": read_part(home, state.good, "release").get("about", {}),
         "measured": read_part(home, state.good, "measured"),

@@ -12,7 +12,7 @@ import sys
 import traceback
 from typing import Any, Callable, Dict, NamedTuple, Optional
 
-from edgekit.agent.releases.release import read_part, release_path
+from edgekit.agent.releases.release import release_path
 from edgekit.runtime.errors import EdgekitError
 from edgekit.runtime.manifest import is_bundle
 from edgekit.runtime.wire import Message, encode_frame
@@ -56,7 +56,7 @@ def main() -> None:
     bundle = release_path(home, release_id, "bundle")
     context = Context(
         bundle=bundle if is_bundle(bundle) else None,
-        settings=read_part(home, release_id, "settings"),
+        settings=order["settings"],
         home=home,
         cache=os.path.join(home, "cache"),
         release=release_id,

@@ -11,10 +11,10 @@ import time
 from typing import IO, Any, Callable, Dict, Iterator, Optional
 
 from edgekit.agent.releases import locks
-from edgekit.agent.releases.logs import scrub
 from edgekit.agent.releases.processes import how_it_ended, send_signal, tether
 from edgekit.agent.releases.release import Release, environment, read_part
 from edgekit.runtime.errors import EdgekitError, InputError
+from edgekit.runtime.redact import redact
 from edgekit.runtime.wire import FrameReader, Message
 
 _DETACHED = "run/job.frames"
@@ -59,12 +59,14 @@ def _take_over(home: str, release: Release, relay: Callable[[Message], None]) ->
 
 
 def run_job(home: str, release: Release, order: Dict[str, Any], detached: bool = False) -> Any:
-    """`order` has `function`, `request` and `timeout_s`."""
-    secrets = read_part(home, release["id"], "settings").get("secrets", [])
+    """`order` has `function`, `request`, `timeout_s`, and perhaps `settings` over the release's."""
+    settings = dict(read_part(home, release["id"], "settings"), **order.get("settings", {}))
+    order = dict(order, home=home, release=release["id"], settings=settings)
+    secrets = settings.get("secrets", [])
 
     def relay(message: Message) -> None:
         if "log" in message:
-            log.log(message["level"], "%s", scrub(message["log"], secrets))
+            log.log(message["level"], "%s", redact(message["log"], secrets))
 
     with contextlib.ExitStack() as stack:
         lock: Optional[int] = None
@@ -92,7 +94,7 @@ def run_job(home: str, release: Release, order: Dict[str, Any], detached: bool =
             locks.sign(lock, pid=process.pid, bundle=release["about"].get("bundle"))
         assert process.stdin
         with contextlib.suppress(BrokenPipeError), process.stdin:
-            process.stdin.write(json.dumps(dict(order, home=home, release=release["id"])).encode())
+            process.stdin.write(json.dumps(order).encode())
 
         def is_running() -> bool:
             if os.fstat(noise.fileno()).st_size > _MAX_NOISE_BYTES:
@@ -107,9 +109,9 @@ def run_job(home: str, release: Release, order: Dict[str, Any], detached: bool =
             return seen["result"]
         noise.seek(max(0, os.fstat(noise.fileno()).st_size - 2000))
         last_words = noise.read().decode(errors="replace").strip().rpartition("\n")[2]
-    log.debug("%s", scrub(seen.get("trace", ""), secrets))
+    log.debug("%s", redact(seen.get("trace", ""), secrets))
     kind = InputError if seen.get("status") == InputError.exit_status else EdgekitError
-    raise kind(scrub(_explain(seen, process.returncode, last_words), secrets))
+    raise kind(redact(_explain(seen, process.returncode, last_words), secrets))
 
 
 def _explain(seen: Message, returncode: int, last_words: str) -> str:

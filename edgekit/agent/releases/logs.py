@@ -1,22 +1,12 @@
-"""The board's log: bounded, and with no secret in it."""
+"""The board's log: bounded. Its writers take the secrets out."""
 
 import contextlib
 import os
 import time
 from typing import Any, Dict, Iterable, List, Optional
 
-from edgekit.runtime.redact import redact
-
 MAX_BYTES = 2 << 20  # of the log, and as much again of the one before
 MAX_LINE = 4000
-_SHORTEST_SECRET = 4  # hiding every "1" would garble the log and protect nothing
-
-
-def scrub(text: str, secrets: Iterable[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
-            text = text.replace(secret, "***")
-    return redact(text)
 
 
 def _path(home: str) -> str:

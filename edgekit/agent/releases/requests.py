@@ -18,6 +18,7 @@ from edgekit.agent.releases.service import ask_status
 from edgekit.agent.releases.state import keep_reserve, read_state
 from edgekit.agent.releases.tidy import make_room, tidy
 from edgekit.agent.sensors import read_now
+from edgekit.agent.system import memory_mb
 from edgekit.runtime.errors import EdgekitError
 from edgekit.runtime.files import sha256_file
 from edgekit.runtime.wire import CHUNK_BYTES, Message
@@ -55,9 +56,6 @@ class Requests:
         good = read_state(self.home).good
         release = releases.read_part(self.home, good, "release")
         return release and dict(release, settings=releases.read_part(self.home, good, "settings"))
-
-    def do_exists(self, path: str) -> bool:
-        return os.path.exists(path)
 
     def do_lock(self, who: str, token: str, wait_s: float) -> None:
         """Be the only one to change the board, until the connection ends."""
@@ -135,7 +133,7 @@ class Requests:
         return dict(checked)
 
     def _pause_if_short_of_memory(self, release: Release) -> None:
-        agent, available_mb = ask_status(self.home), probe.memory_mb("MemAvailable")
+        agent, available_mb = ask_status(self.home), memory_mb("MemAvailable")
         model_mb = sum(file["size"] for file in release["files"].values()) / 2**20
         if agent and available_mb is not None and self._pause is None:
             needed_mb = max(agent.get("rss_mb") or 0, _BASE_MB + 3 * model_mb)

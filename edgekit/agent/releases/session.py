@@ -16,6 +16,7 @@ import time
 import traceback
 from typing import IO, Any, Dict, Optional
 
+from edgekit.agent.client import SOCKET
 from edgekit.agent.releases import store
 from edgekit.agent.releases.requests import Requests
 from edgekit.runtime.errors import EdgekitError
@@ -89,7 +90,7 @@ class _Streams:
         if message.get("open"):
             self._sockets[number] = socket.socket(socket.AF_UNIX)
             with contextlib.suppress(OSError):  # the first read then ends the stream
-                self._sockets[number].connect("agent.sock")
+                self._sockets[number].connect(SOCKET)
             threading.Thread(target=self._pump, args=(number,), daemon=True).start()
             return
         with contextlib.suppress(KeyError, OSError):

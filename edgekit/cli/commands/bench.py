@@ -1,6 +1,7 @@
 import argparse
 
 from edgekit.cli.arguments import add_build_choices, add_device
+from edgekit.cli.boards import lookup
 from edgekit.cli.output import print_json
 
 
@@ -26,15 +27,13 @@ def run(args: argparse.Namespace) -> int:
 
     document = bench(
         args.subject,
-        device=args.device,
+        **lookup(args),
         source=args.source,
         seconds=args.seconds,
         unpaced=args.unpaced,
         mlperf=args.mlperf,
         target=args.target,
         precision=args.precision,
-        inventory=args.inventory,
-        ssh_config=args.ssh_config,
     )
     (print_json if args.json else print_bench)(document)
     return int(any("error" in board for board in document["boards"]))

@@ -1,8 +1,7 @@
 import argparse
-import shlex
 
 from edgekit.cli.arguments import add_build_choices, add_device
-from edgekit.cli.boards import lookup, show_boards
+from edgekit.cli.boards import device_flags, lookup, show_boards
 
 _NUMBERS = (
     ("--canary", "canary", int, "boards of each kind that must pass first, one by one (1)"),
@@ -36,5 +35,5 @@ def run(args: argparse.Namespace) -> int:
     }
     failed = show_boards(args, document, GOOD, columns)
     if not failed and not args.json:
-        print(f"Next: edgekit watch --device {shlex.quote(document['boards'][0]['name'])}")
+        print("Next: edgekit watch", device_flags(args, document["boards"][0]["name"]))
     return failed

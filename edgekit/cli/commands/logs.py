@@ -28,9 +28,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(document)
     for board in document["boards"]:
-        if "lines" not in board:
-            log.error("%s: %s", board["name"], board["reason"])
-        elif not board["lines"]:
+        if board.get("lines") == []:
             log.info("%s: its log is empty", board["name"])
         for line in () if args.json else board.get("lines", ()):
             _show(board["name"], line)
