@@ -2,6 +2,8 @@
 """The `edgekit` command."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import logging
@@ -75,6 +77,12 @@ def _log_to_stderr(verbose: bool) -> None:
     logging.getLogger().handlers = [handler if verbose else logging.NullHandler()]
 
 
+def _collect_less() -> None:
+    """Imports make millions of objects that live to the end. Searching them takes a second."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     if "_ARGCOMPLETE" in os.environ:
         import argcomplete
@@ -83,6 +91,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     args = _parser(argv).parse_args(argv)
     _log_to_stderr(args.verbose)
+    _collect_less()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -1,17 +1,11 @@
 """What a command prints on standard output."""
 
-import dataclasses
 import json
-import os
 from typing import Any
 
-
-def _plain(value: Any) -> Any:
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return dataclasses.asdict(value)
-    return os.fspath(value)
+from edgekit.report.plain import plain
 
 
 def print_json(document: Any) -> None:
     """Dataclasses and paths may stand anywhere in it."""
-    print(json.dumps(document, default=_plain), flush=True)
+    print(json.dumps(document, default=plain), flush=True)

@@ -96,7 +96,7 @@ def read_profile(name: str | Path) -> Profile:
 
 def match_profile(compatible: Sequence[str]) -> Profile:
     """The shipped profile for a device tree, whose entries go from the board to its chip."""
-    profiles = [read_profile(name) for name in profile_names()] if compatible else []
+    profiles = [read_profile(name) for name in profile_names()] if any(compatible) else []
     for entry in compatible:
         matches = [(len(part), p) for p in profiles for part in p.compatible if part in entry]
         if matches:

@@ -15,7 +15,7 @@ from edgekit.config.recipe import Recipe
 from edgekit.convert.accuracy.compare import compare
 from edgekit.convert.accuracy.data.samples import Classes, Sample
 from edgekit.convert.accuracy.data.split import Split, split_pictures
-from edgekit.convert.accuracy.exact import ALLOWED, raw_error
+from edgekit.convert.accuracy.exact import ALLOWED, RawErrors, can_compare_raw
 from edgekit.convert.accuracy.verdict import AccuracyError, figures, floor_for, shortfall
 from edgekit.convert.bundle import bundle_task, write_manifest, write_references
 from edgekit.convert.job import Job, Source
@@ -66,7 +66,8 @@ def _classes(original: Model) -> Classes:
             count = max(2, len(original.decode(outputs, geometry)))
         elif first.ndim == 4 and first.dtype.kind == "f":
             count = max(2, first.shape[3 if task.output.get("layout") == "nhwc" else 1])
-    return Classes(task.labels, count, first=int(task.output.get("decoder") == "ssd"))
+    first_id = task.output.get("first_id", 1) if task.output.get("decoder") == "ssd" else 0
+    return Classes(task.labels, count, first=first_id)
 
 
 def _check_data(recipe: Recipe, split: Split, calibrates: bool) -> None:
@@ -118,12 +119,15 @@ def _make(recipe: Recipe, job: Job, target: str, split: Split, classes: Classes)
         details["quantization"] = counts
     log.info("Converting to %s %s", target, job.precision)
     converted = converter.convert(job)
+    task = bundle_task(source.task, folder)
+    if not can_compare_raw(source):
+        task = task._replace(output=task.output | {"sorts_rows": True})
     manifest = Manifest(
         name=recipe.title,
         target=target,
         precision=job.precision,
         model_file=converted.model_file,
-        task=bundle_task(source.task, folder),
+        task=task,
         feed=converted.feed,
         outputs=source.outputs,
         options=converted.options,
@@ -161,16 +165,14 @@ def _check(
     log.info("Checking it against the source model on %d pictures", len(samples))
     data = "held-out" if split.held_out else "validation" if split.scored else "seeded"
     is_lossy = job.precision == "int8" and source.precision != "int8"
-    pictures = [sample.picture for sample in samples]
-    error = None if is_lossy else raw_error(source, model, pictures, job.precision)
-    task = source.task
-    if data == "seeded" and error:  # made-up pictures have no answers worth decoding
+    raw = RawErrors(source, job.precision) if not is_lossy and can_compare_raw(source) else None
+    task, original = source.task, Model(source.backend, source.task, source.feed)
+    if data == "seeded" and raw:  # made-up pictures have no answers worth decoding
         task = task._replace(kind="raw")
-    comparison = compare(
-        task, Model(source.backend, source.task, source.feed), model, samples, classes
-    )
+    comparison = compare(task, original, model, samples, classes, raw.add if raw else None)
     accuracy = figures(comparison, recipe.accuracy, data, source.task.kind)
-    if error:
+    if raw:
+        error = max(raw.found)
         accuracy["raw_error"] = float(f"{min(error[0], 1):.2g}")
         if not error[0] <= ALLOWED[job.precision]:
             return accuracy, (

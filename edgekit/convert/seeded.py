@@ -25,6 +25,8 @@ def _pictures(width: int, height: int) -> list[Image]:
             cv2.resize(random.random((cells, cells, 3), np.float32), (width, height))
             for cells in (3, 9, 27 * (seed + 1))
         ]
-        blend = np.clip((np.mean(layers, axis=0) - 0.5) * 2 + 0.5, 0, 1)
-        pictures.append(from_array(np.rint(low + blend * (high - low)).astype(np.uint8)))
+        # Their mean, at twice the contrast.
+        blend = cv2.addWeighted(layers[0] + layers[1], 2 / 3, layers[2], 2 / 3, -0.5)
+        np.clip(blend, 0, 1, out=blend)
+        pictures.append(from_array(cv2.convertScaleAbs(blend, alpha=high - low, beta=low)))
     return pictures

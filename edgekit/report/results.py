@@ -1,9 +1,7 @@
 """Results kept on the host: one versioned JSON file for each build, bench, tune and deploy."""
 
-import dataclasses
 import json
 import logging
-import os
 import secrets
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timezone
@@ -12,6 +10,7 @@ from typing import Any
 
 import edgekit
 from edgekit.config.home import home
+from edgekit.report.plain import plain
 from edgekit.runtime.errors import InputError
 from edgekit.runtime.files import write_atomic
 
@@ -29,12 +28,6 @@ def results_folder() -> Path:
     return home() / "results"
 
 
-def _plain(value: Any) -> Any:
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return dataclasses.asdict(value)
-    return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
-
-
 def save_result(kind: str, document: Mapping[str, Any]) -> Path:
     """Keep `document`, with its `kind`, `version` and `time`. Names sort by time."""
     if kind not in KINDS:
@@ -48,7 +41,7 @@ def save_result(kind: str, document: Mapping[str, Any]) -> Path:
     }
     results_folder().mkdir(parents=True, exist_ok=True)
     path = results_folder() / f"{now:%Y%m%d-%H%M%S-%f}-{kind}-{secrets.token_hex(2)}.json"
-    write_atomic(path, json.dumps({**document, **header}, default=_plain).encode())
+    write_atomic(path, json.dumps({**document, **header}, default=plain).encode())
     return path
 
 

@@ -25,7 +25,7 @@ def _summary(model: Model, picture: Picture) -> Arrays:
     outputs = model.infer(tensor)
     summary = {}
     head = HEADS.get(model.task.output.get("decoder") or "")
-    if not (head and head.sorts_rows):
+    if not (model.task.output.get("sorts_rows") or (head and head.sorts_rows)):
         for index, name in enumerate(sorted(outputs)):
             values = outputs[name].reshape(-1)
             if values.size > SAMPLED_VALUES:
@@ -51,6 +51,12 @@ def relative_error(expected: np.ndarray, actual: np.ndarray) -> float:
         return 0.0
     if expected.dtype.kind != "f":
         return float(np.mean(expected != actual))
+    if expected.dtype == actual.dtype == np.float32:
+        with np.errstate(all="ignore"):
+            pair = (expected - actual).ravel(), expected.ravel()
+            off, size = (float(np.einsum("i,i", values, values)) ** 0.5 for values in pair)
+        if np.isfinite(off + size):  # else a value or its square is not, and it takes the long way
+            return off / max(size, 1e-6)
     expected, actual = expected.astype(np.float64), actual.astype(np.float64)
     finite = np.isfinite(expected)
     if (finite != np.isfinite(actual)).any():

@@ -125,3 +125,10 @@ def test_weights_outside_the_range_of_fp16_stay_fp32(gain, tmp_path):
     inputs = seeded_inputs(model)
     actual, expected = on_litert(path, inputs), on_onnxruntime(model, inputs)
     assert_close({"y": actual["y"] / gain}, {"y": expected["y"] / gain}, within=2e-3)
+
+
+@pytest.mark.parametrize("axis", [1, -1])
+def test_a_softmax_over_many_pairs_is_a_logistic(tmp_path, axis):
+    nodes = [node("Mul", ["x", "k"], ["m"]), node("Softmax", ["m"], ["y"], axis=axis)]
+    ops = ops_of(lowered_alike(graph(nodes, {"k": np.float32(60)}, (1, 2, 50, 2)), tmp_path))
+    assert "LOGISTIC" in ops and "SOFTMAX" not in ops

@@ -1,6 +1,6 @@
 """Runs a model and its source over the same pictures, and measures one against the other."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from edgekit.convert.accuracy.agreement import CANDIDATES, LOSSES, raw_loss
 from edgekit.convert.accuracy.data.samples import Classes, Sample
 from edgekit.convert.accuracy.metrics import MeanAveragePrecision, MeanIoU, Metric, Top1
+from edgekit.runtime.backends.base import Arrays
 from edgekit.runtime.model import Model
 from edgekit.runtime.progress import track
 from edgekit.runtime.spec import Task
@@ -15,6 +16,7 @@ from edgekit.runtime.spec import Task
 # mAP is defined over nearly all candidates, whatever threshold the application then uses.
 MAP_SETTINGS = {"threshold": 0.01, "iou": 0.65, "max_detections": 300}
 RESAMPLES = 400
+_MOST_CELLS = 1 << 20  # of resamples x pictures at a time
 _LEAST_EVIDENCE = 1e-3  # about one box at a score of 0.1
 
 
@@ -47,6 +49,15 @@ def _metric(kind: str, classes: Classes) -> Metric:
     return Top1() if kind == "classify" else MeanAveragePrecision()
 
 
+def _resamples(count: int) -> Iterator[np.ndarray]:
+    """Rows of how often each picture counts: once each, then the same draws on every call."""
+    yield np.ones((1, count))
+    random, step = np.random.default_rng(0), max(1, _MOST_CELLS // count)
+    for done in range(0, RESAMPLES, step):
+        rows = min(step, RESAMPLES - done)
+        yield random.multinomial(count, np.full(count, 1 / count), rows).astype(float)
+
+
 def _estimate(metric: str, reference: np.ndarray, value: np.ndarray, samples: int) -> Estimate:
     """The first entries are the set's own scores, and the rest those of its resamples."""
     ratios = (value / np.where(reference > 0, reference, np.nan))[1:]
@@ -59,9 +70,17 @@ def _estimate(metric: str, reference: np.ndarray, value: np.ndarray, samples: in
 
 
 def compare(
-    task: Task, source: Model, model: Model, samples: Sequence[Sample], classes: Classes
+    task: Task,
+    source: Model,
+    model: Model,
+    samples: Sequence[Sample],
+    classes: Classes,
+    watch: Callable[[np.ndarray, Arrays, Arrays], None] | None = None,
 ) -> Comparison:
-    """Both models' outputs are decoded as `task` says. Nothing of a picture's size is kept."""
+    """Both models' outputs are decoded as `task` says. Nothing of a picture's size is kept.
+
+    For each picture, `watch` gets the source's input and both models' raw outputs.
+    """
     kind = task.kind
     for_loss, for_metric = (
         Model(source.backend, with_settings(task, settings), source.feed)
@@ -70,10 +89,11 @@ def compare(
     metrics = [_metric(kind, classes) for _ in range(2 if samples[0].truth is not None else 0)]
     losses, raw_losses, evidence = [], [], 0.0
     for sample in track(samples, "scoring"):
-        image, outputs = source.read(sample.picture), []
-        for each in (source, model):
-            tensor, geometry = each.prepare(image)
-            outputs.append(each.infer(tensor))
+        image = source.read(sample.picture)
+        tensor, geometry = source.prepare(image)
+        outputs = [source.infer(tensor), model.infer(model.prepare(image)[0])]
+        if watch:
+            watch(tensor, *outputs)
         losses.append(LOSSES[kind](*(for_loss.decode(arrays, geometry) for arrays in outputs)))
         evidence += losses[-1][1]
         if kind == "detect" and evidence < _LEAST_EVIDENCE:
@@ -82,13 +102,12 @@ def compare(
             metric.add(for_metric.decode(arrays, geometry), sample.truth, geometry)
 
     count = len(samples)
-    drawn = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-    counts = np.vstack([np.ones(count), drawn])
     is_raw = kind == "raw" or len(raw_losses) == count
-    lost, whole = (counts @ np.array(raw_losses if len(raw_losses) == count else losses)).T
+    table = np.array(raw_losses if len(raw_losses) == count else losses)
+    lost, whole = np.vstack([counts @ table for counts in _resamples(count)]).T
     agreed = 1 - lost / np.maximum(whole, 1e-30)
-    agreement = _estimate("raw" if is_raw else "agreement", np.ones(len(counts)), agreed, count)
+    agreement = _estimate("raw" if is_raw else "agreement", np.ones(len(agreed)), agreed, count)
     if not metrics:
         return Comparison(agreement, None, count)
-    reference, value = (metric.scores(counts) for metric in metrics)
+    reference, value = (np.hstack([*map(metric.scores, _resamples(count))]) for metric in metrics)
     return Comparison(agreement, _estimate(metrics[0].name, reference, value, count), count)

@@ -1,7 +1,5 @@
 """Holds a float build to its source's raw outputs, where a faulty conversion cannot hide."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from edgekit.convert.graph.edit import all_nodes
@@ -9,7 +7,6 @@ from edgekit.convert.job import Source
 from edgekit.runtime.backends.base import Arrays
 from edgekit.runtime.backends.onnxruntime import OnnxBackend
 from edgekit.runtime.decoders.heads import HEADS
-from edgekit.runtime.model import Model, Picture
 from edgekit.runtime.references import TOLERANCE, relative_error
 
 ALLOWED = TOLERANCE | {"fp32": 0.001}
@@ -35,28 +32,28 @@ def _worst(expected: Arrays, actual: Arrays, any_order: bool) -> tuple[float, st
     return max(errors)
 
 
-def raw_error(
-    source: Source, model: Model, pictures: Sequence[Picture], precision: str
-) -> tuple[float, str] | None:
-    """The worst relative error, and its output.
+def can_compare_raw(source: Source) -> bool:
+    """Not for a detector that picks its own rows, since rounding changes the pick."""
+    return not (source.task.kind == "detect" and _sorts_rows(source))
 
-    None for a detector that picks its own rows: rounding changes the pick, so only its decoded
-    boxes can be compared.
-    """
-    any_order = _sorts_rows(source)
-    if any_order and source.task.kind == "detect":
-        return None
-    original, widened = Model(source.backend, source.task, source.feed), None
-    errors = []
-    for picture in pictures[:_PICTURES]:
-        image = original.read(picture)
-        tensor = original.prepare(image)[0]
-        expected, actual = original.infer(tensor), model.infer(model.prepare(image)[0])
-        error = _worst(expected, actual, any_order)
-        if error[0] > ALLOWED[precision] and source.graph:
-            widened = widened or OnnxBackend(source.graph.SerializeToString())
-            exact = widened.run({source.feed.name: tensor})
-            if _worst(expected, exact, any_order)[0] <= _HALF_SOURCE:
-                error = min(error, _worst(exact, actual, any_order))
-        errors.append(error)
-    return max(errors)
+
+class RawErrors:
+    """Collects the worst relative error of the first few pictures, each with its output's name."""
+
+    def __init__(self, source: Source, precision: str) -> None:
+        self._source, self._allowed = source, ALLOWED[precision]
+        self._any_order = _sorts_rows(source)
+        self._widened: OnnxBackend | None = None
+        self.found: list[tuple[float, str]] = []
+
+    def add(self, tensor: np.ndarray, expected: Arrays, actual: Arrays) -> None:
+        """`tensor` is what the source took to give `expected`."""
+        if len(self.found) == _PICTURES:
+            return
+        source, error = self._source, _worst(expected, actual, self._any_order)
+        if error[0] > self._allowed and source.graph:
+            self._widened = self._widened or OnnxBackend(source.graph.SerializeToString())
+            exact = self._widened.run({source.feed.name: tensor})
+            if _worst(expected, exact, self._any_order)[0] <= _HALF_SOURCE:
+                error = min(error, _worst(exact, actual, self._any_order))
+        self.found.append(error)

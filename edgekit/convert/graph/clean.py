@@ -13,6 +13,12 @@ from edgekit.convert.graph.edit import copy_of, keep_only, opset_of, subgraphs, 
 
 LEAST_OPSET = 13  # the first with per-channel Q/DQ
 NEWEST_OPSET = 23  # the newest that every supported host's onnxruntime reads
+# Between computed tensors, onnxslim has nothing to fold or fuse in these.
+_LAYERS = frozenset(
+    {"Conv", "Gemm", "Relu", "Clip", "LeakyRelu", "Sigmoid", "HardSigmoid", "HardSwish", "Softmax"}
+    | {"MaxPool", "AveragePool", "GlobalAveragePool", "Flatten"}
+)
+_JOINS = frozenset({"Add", "Mul"})
 
 log = logging.getLogger(__name__)
 
@@ -88,6 +94,17 @@ def _constants_to_initializers(graph: onnx.GraphProto) -> None:
         del graph.node[index]
 
 
+def _is_plain(graph: onnx.GraphProto) -> bool:
+    """A graph of nothing but layers, which is spared the second that simplifying takes."""
+    stored = {tensor.name for tensor in graph.initializer}
+    return all(
+        stored.isdisjoint(node.input)
+        if node.op_type in _JOINS
+        else node.op_type in _LAYERS and node.input[0] not in stored
+        for node in graph.node
+    )
+
+
 def _slim(model: onnx.ModelProto) -> onnx.ModelProto:
     import onnxslim  # its import takes half a second
 
@@ -109,6 +126,8 @@ def clean(model: onnx.ModelProto, simplify: bool = True) -> onnx.ModelProto:
         model = onnx.shape_inference.infer_shapes(model, data_prop=True)
         model = version_converter.convert_version(model, LEAST_OPSET)
     set_ir_version(model)
+    _constants_to_initializers(model.graph)
+    simplify = simplify and not _is_plain(model.graph)
     while simplify:
         # One call folds only so many rounds of shape arithmetic, and a deep transformer has more.
         before, model = len(model.graph.node), _slim(model)

@@ -34,7 +34,7 @@ def write_model(job: Job, dialect: Dialect) -> tuple[Feed, dict[str, Any]]:
             feed = convert_with_onnx2tf(job, path, str(error))
             check_loads(path, dialect, f"{source.name}: {error}, and onnx2tf's file")
             details = {"converter": "onnx2tf", "reason": str(error)}
-    ops = Counter(op_names(read_model(path)))
+    ops = Counter(details.get("ops") or op_names(read_model(path)))
     return feed, details | {"written_for": dialect.name, "ops": dict(sorted(ops.items()))}
 
 
@@ -53,7 +53,7 @@ def _lower(job: Job, dialect: Dialect) -> tuple[Feed, dict[str, Any]]:
         layers = [op.data_input.dtype == FLOAT for op in graph.ops if op.code in WEIGHTED]
         details |= {"int8_layers": layers.count(False), "float_layers": layers.count(True)}
     (job.folder / MODEL_FILE).write_bytes(serialize(graph, dialect))
-    feed = feed._replace(layout="nhwc")
+    feed, details["ops"] = feed._replace(layout="nhwc"), [op.code for op in graph.ops]
     if quant := graph.inputs[0].quant:
         feed = feed._replace(dtype="int8", scale=quant.scales[0], zero_point=quant.zero)
     return feed, details

@@ -8,7 +8,7 @@ import numpy as np
 from ai_edge_litert.schema_py_generated import Padding
 
 from edgekit.convert.tflite.builder import Builder, integers
-from edgekit.convert.tflite.graph import FLOAT, Unsupported
+from edgekit.convert.tflite.graph import FLOAT, Unsupported, constant
 from edgekit.convert.tflite.node import Handler, Node
 from edgekit.convert.tflite.ops.broadcast import absolute, add, apply, div, mul, sub
 from edgekit.convert.tflite.ops.windows import NHWC
@@ -25,6 +25,7 @@ from edgekit.convert.tflite.views import (
 _REDUCERS = {"ReduceMean": "MEAN", "ReduceMax": "REDUCE_MAX", "ReduceMin": "REDUCE_MIN"}
 _REDUCERS |= {"ReduceProd": "REDUCE_PROD", "ReduceSum": "SUM"}
 _SUMS = ("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceSumSquare")
+_MANY_ROWS = 64  # XNNPACK starts three kernels for each row of a SOFTMAX
 
 
 def reduce_axes(b: Builder, code: str, x: View, axes: Iterable[int]) -> View:
@@ -83,10 +84,14 @@ def reduce(b: Builder, node: Node) -> View:
 
 
 def softmax(b: Builder, node: Node) -> View:
-    """SOFTMAX, over any axis."""
+    """SOFTMAX, over any axis. Many pairs become LOGISTIC of their differences, which is faster."""
     x, axis = node[0], node.axis(-1)
     order = order_ending_in(x, axis)
     rows = (x.size // x.shape[axis], x.shape[axis])
+    if b.dialect.xnnpack and rows[1] == 2 and rows[0] >= _MANY_ROWS:
+        weights, bias = constant([[1, -1], [-1, 1]], FLOAT), constant([0, 0], FLOAT)
+        differences = b.emit("FULLY_CONNECTED", [b.store(x, order, rows), weights, bias])
+        return view_of(b.emit("LOGISTIC", [differences]), x.shape, order)
     tensor = b.store(x, order, None if x.rank <= 4 and b.dialect.xnnpack else rows)
     return view_of(b.emit("SOFTMAX", [tensor], beta=1.0), x.shape, order)
 
