@@ -7,7 +7,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 import edgekit
 from edgekit.config.recipe import read_recipe
-from edgekit.runtime.errors import InputError
+from edgekit.runtime.errors import EdgekitError, InputError
+from edgekit.runtime.references import check_references
 from edgekit.workflows.build import build
 from edgekit.workflows.init import init
 from tests.support.models import color_classifier, color_picture, make_model, write_recipe
@@ -197,8 +198,26 @@ def test_a_segmenter_s_class_axis_is_found(tmp_path, shape, scores, axis):
 
 def test_class_ids_are_not_read_as_scores(tmp_path):
     model = fixed_answers({"y": [[[0.5, 0.5, 0.2, 0.2, 0.9, 7]]]})
-    with pytest.raises(InputError, match="a score and a class id"):
-        build(write_recipe(tmp_path, model, output={"decoder": "detr"}))
+    recipe = write_recipe(tmp_path, model, output={"decoder": "detr"})
+    assert detections(recipe) == [(7, 0.9, [38.4, 25.6, 57.6, 38.4])]
+
+
+def test_a_lone_score_with_two_labels_gives_both_classes(tmp_path):
+    recipe = write_recipe(tmp_path, fixed_answers({"y": [[-2]]}), output={"labels": ["ok", "bad"]})
+    found = edgekit.load(build(recipe).bundle)(PICTURE)["classes"]
+    assert [(c["label"], round(c["score"], 2)) for c in found] == [("ok", 0.88), ("bad", 0.12)]
+
+
+@pytest.mark.parametrize("labels", [["box"], ["background", "box"]])
+def test_ssd_is_scored_with_or_without_a_background_label(tmp_path, labels):
+    for folder in ("images", "labels"):
+        (tmp_path / "set" / folder).mkdir(parents=True)
+    cv2.imwrite(str(tmp_path / "set/images/a.png"), PICTURE)
+    (tmp_path / "set/labels/a.txt").write_text("0 0.5 0.75 0.5 0.5")
+    model = fixed_answers({"scores": [[[0.1, 0.9]]], "boxes": [[[0.25, 0.5, 0.75, 1]]]})
+    output = {"decoder": "ssd", "labels": labels}
+    accuracy = build(write_recipe(tmp_path, model, output=output, validation="set")).accuracy
+    assert (accuracy["metric"], accuracy["value"]) == ("mAP50-95", 1)
 
 
 def test_an_export_of_poses_is_not_taken_for_a_detector(tmp_path):
@@ -234,3 +253,24 @@ def test_settings_that_cannot_be_meant_are_warned_of(tmp_path, caplog):
 def test_a_recipe_that_does_not_fit_its_model_is_refused(tmp_path, keys, message):
     with pytest.raises(InputError, match=message):
         build(write_recipe(tmp_path, **keys))
+
+
+def test_a_board_may_order_the_rows_of_a_sorting_detector_otherwise(tmp_path):
+    rows = np.float32([[[0.2, 0.2, 0.1, 0.1, 0.9, 0.1], [0.7, 0.7, 0.2, 0.2, 0.2, 0.8]]])
+    model = fixed_answers({"rows": rows})
+    model.graph.output[0].name = "y"
+    model.graph.initializer.append(numpy_helper.from_array(np.int64([2]), "k"))
+    model.graph.node.extend(
+        [
+            helper.make_node("ReduceMax", ["rows"], ["best"], axes=[0, 2], keepdims=0),
+            helper.make_node("TopK", ["best", "k"], ["top", "order"]),
+            helper.make_node("Gather", ["rows", "order"], ["y"], axis=1),
+        ]
+    )
+    bundle = build(write_recipe(tmp_path, model, output={"decoder": "detr"})).bundle
+    with edgekit.load(bundle) as board:
+        board.backend.run = lambda inputs: {"y": rows[:, ::-1]}
+        assert check_references(bundle, board)["inputs"] == 3
+        board.backend.run = lambda inputs: {"y": rows[..., ::-1]}
+        with pytest.raises(EdgekitError, match="boxes are missing"):
+            check_references(bundle, board)

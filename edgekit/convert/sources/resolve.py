@@ -162,7 +162,10 @@ def resolve_task(
     kind = recipe.task or ("detect" if "decoder" in settings else described.facts.get("task"))
     if kind is None:
         # Only a classifier is safe to assume: a wrong decoder would give plausible boxes.
-        kind = "classify" if likely_task(outputs, spec, None) == "classify" else "raw"
+        is_one_score = bool(labels) and len(outputs) == first.size == 1
+        kind = (
+            "classify" if is_one_score or likely_task(outputs, spec, None) == "classify" else "raw"
+        )
     if kind == "detect":
         _check_decoder(recipe, settings, likely)
         _settle_pair(recipe, settings, outputs, final)
@@ -172,8 +175,10 @@ def resolve_task(
     else:
         settings.pop("decoder", None)
     if kind == "classify":
-        _check_classes(recipe, first, labels)
-        sums_to_one = first.min() >= 0 and abs(float(first.sum()) - 1) < 1e-4
+        if first.size == 1 and len(labels) == 2:
+            settings["binary"] = True
+        _check_classes(recipe, first, labels[1:] if settings.get("binary") else labels)
+        sums_to_one = first.size > 1 and first.min() >= 0 and abs(float(first.sum()) - 1) < 1e-4
         single = "sigmoid" if first.size == 1 else "softmax"
         settings.setdefault("activation", "none" if first_name in final or sums_to_one else single)
     if kind == "segment":
@@ -230,14 +235,11 @@ def _settle_pair(
 def _fit_head(recipe: Recipe, task: Task, outputs: Arrays) -> None:
     """A decoder or a label list that does not fit is found now, not after the conversion."""
     spec, settings = task.input, task.output
-    BoxDecoder(task, "")(outputs, place(spec.width, spec.height, spec))
     first, *others = chosen_outputs(outputs, settings)
-    is_chosen = not others and first.shape[-1:] == (6,) and not (first[..., 5] % 1).any()
-    if settings["decoder"] == "detr" and is_chosen:
-        raise InputError(
-            f"{recipe.path}: the model gives a score and a class id for each box, and the detr "
-            "decoder takes a score a class. Build from the .pt file, or write your own decoder."
-        )
+    has_ids = not others and first.shape[-1:] == (6,) and not (first[..., 5] % 1).any()
+    if settings["decoder"] == "detr" and has_ids:
+        settings["with_ids"] = True
+    BoxDecoder(task, "")(outputs, place(spec.width, spec.height, spec))
     head = HEADS.get(settings["decoder"])
     if head is None or head.classes is None or not task.labels:
         return

@@ -25,7 +25,8 @@ def activate(values: np.ndarray, activation: Optional[str]) -> np.ndarray:
 
 def class_scores(outputs: Arrays, settings: Dict[str, Any]) -> np.ndarray:
     """One float32 score for each class."""
-    return activate(chosen_outputs(outputs, settings)[0].reshape(-1), settings["activation"])
+    scores = activate(chosen_outputs(outputs, settings)[0].reshape(-1), settings["activation"])
+    return np.concatenate([1 - scores, scores]) if settings.get("binary") else scores
 
 
 def best_first(scores: np.ndarray) -> np.ndarray:

@@ -131,6 +131,9 @@ def detr(arrays: List[np.ndarray], settings: Settings, size: Size) -> np.ndarray
     """Under softmax the last class means "nothing"; sigmoid heads have no such class."""
     if len(arrays) == 1:
         matrix = _matrix(arrays[0], 5, "1 x queries x (4 + classes)")
+        if settings.get("with_ids"):
+            matrix = matrix[matrix[:, 4] >= settings["threshold"]].astype(np.float32)
+            return _rows(_corners(matrix) * (size * 2), matrix[:, 4], matrix[:, 5])
         values, boxes, usual = matrix[:, 4:], matrix[:, :4].astype(np.float32), "none"
     else:
         (values, boxes), usual = _scores_and_boxes(arrays), "softmax"
