@@ -13,7 +13,8 @@ import numpy as np
 from benchmarks.common import Goal, clip, float_onnx, plain_fps, recipe, show
 from edgekit.config.recipe import read_recipe
 from edgekit.workflows.boards import find_boards
-from edgekit.workflows.staging import release_settings, staged
+from edgekit.workflows.settings import release_settings
+from edgekit.workflows.staging import staged
 from edgekit.workflows.tune import tune
 
 _ROUNDS = 3

@@ -21,7 +21,6 @@ targets:
       - &tensorrt {name: TensorRT, module: tensorrt, apt: [python3-libnvinfer]}
   torch2trt:
     version: "8.2.1"
-    options: {torch: "1.10.0"}
     system:
       - *tensorrt
       - &torch

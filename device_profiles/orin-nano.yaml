@@ -21,7 +21,6 @@ targets:
       - &tensorrt {name: TensorRT, module: tensorrt, apt: [python3-libnvinfer]}
   torch2trt:
     version: "10.3.0"
-    options: {torch: "2.5.0"}
     system:
       - *tensorrt
       - &torch

@@ -21,7 +21,6 @@ targets:
       - &tensorrt {name: TensorRT, module: tensorrt, apt: [python3-libnvinfer]}
   torch2trt:
     version: "8.5.2"
-    options: {torch: "2.1.0"}
     system:
       - *tensorrt
       - &torch

@@ -115,10 +115,10 @@ def _observe(
 
 
 def run(request: Dict[str, Any], context: Any) -> Dict[str, Any]:
-    """`request` may have `seconds`, `unpaced`, `mlperf`, and its own `plan` and `sources`."""
+    """`request` may have `seconds`, `unpaced`, `mlperf`, and its own `plan`."""
     bundle, cache = str(context.bundle), str(context.cache)
     manifest, seconds = read_manifest(bundle), float(request.get("seconds") or 10)
-    sources = request.get("sources") or context.settings.get("sources")
+    sources = context.settings.get("sources")
     unpaced = bool(request.get("unpaced"))
     if not sources:
         if not manifest.references:

@@ -129,8 +129,6 @@ def packages_for(found: Survey, target: str | None, extra: Iterable[str] = ()) -
     changes = {
         "wheel": wheel or next(iter(owned), None),
         "version": _release(version) or runtime.version,
-        # An option that bears a module's name is that module's version.
-        "options": {key: _release(own.get(key)) or value for key, value in runtime.options.items()},
     }
     return Packages(runtime.model_copy(update=changes), send, own)
 

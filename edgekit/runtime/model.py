@@ -89,13 +89,8 @@ def backend_module(manifest: Manifest) -> Any:
         ) from error
 
 
-def open_model(
-    folder: StrPath, options: Optional[RunOptions] = None, beside: Optional[Model] = None
-) -> Model:
-    """Open a bundle. With `beside`, share that model's weights where the runtime allows it."""
+def open_model(folder: StrPath, options: Optional[RunOptions] = None) -> Model:
     folder = os.fspath(folder)
     manifest = read_manifest(folder)
-    backend = beside.backend.sibling() if beside else None
-    if backend is None:
-        backend = backend_module(manifest).open_backend(folder, manifest, options or RunOptions())
+    backend = backend_module(manifest).open_backend(folder, manifest, options or RunOptions())
     return Model(backend, manifest.task, manifest.feed, folder)

@@ -1,18 +1,17 @@
-"""From a `--device` word to boards, and from a board to its profile."""
+"""From a `--device` word to boards, and from a board to what it is."""
 
 import fnmatch
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
 from edgekit.config.inventory import default_inventory, host_variables, members, read_inventory
-from edgekit.config.profile import Profile
 from edgekit.config.text import suggest
 from edgekit.fleet.board import LOCAL, Board, parse_address
 from edgekit.fleet.link import Link
 from edgekit.fleet.rollout import in_parallel
 from edgekit.fleet.sshconfig import alias_patterns
-from edgekit.fleet.survey import Survey, real_profile, survey
+from edgekit.fleet.survey import Survey, survey
 from edgekit.runtime.errors import EdgekitError, InputError
 
 R = TypeVar("R")
@@ -62,11 +61,6 @@ def find_boards(device: str, inventory: File = None, ssh_config: File = None) ->
 def survey_board(board: Board) -> Survey:
     with Link(board) as link:
         return survey(link)
-
-
-def board_profile(board: Board, targets: Iterable[str] | None = None) -> Profile:
-    """The matched profile, with what will really run there for `targets` (by default, all)."""
-    return real_profile(survey_board(board), targets)
 
 
 def each_board(

@@ -19,13 +19,12 @@ from edgekit.config.profile import Profile, read_profile
 from edgekit.config.recipe import Recipe, read_recipe
 from edgekit.convert.fingerprint import build_key
 from edgekit.fleet.board import LOCAL
-from edgekit.fleet.link import Link
-from edgekit.fleet.survey import Survey, real_profile, survey
+from edgekit.fleet.survey import Survey, real_profile
 from edgekit.report.results import save_result
 from edgekit.runtime.errors import EdgekitError, InputError
 from edgekit.runtime.manifest import bundle_id, is_bundle, read_manifest, verify_files
 from edgekit.runtime.targets import TARGETS
-from edgekit.workflows.boards import File, find_boards
+from edgekit.workflows.boards import File, find_boards, survey_board
 from edgekit.workflows.choose import asked_for, choose
 
 log = logging.getLogger(__name__)
@@ -79,8 +78,7 @@ def _survey(device: str, inventory: File, ssh_config: File) -> Survey:
     board, *others = find_boards(device, inventory, ssh_config)
     if others:
         raise InputError(f"{device} is several boards. Build for one, such as {board.name}.")
-    with Link(board) as link:
-        return survey(link)
+    return survey_board(board)
 
 
 def build_for(

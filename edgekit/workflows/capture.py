@@ -17,7 +17,8 @@ from edgekit.runtime.files import write_atomic
 from edgekit.runtime.progress import track
 from edgekit.workflows.boards import each_board, find_boards
 from edgekit.workflows.live import Ask, serving
-from edgekit.workflows.staging import release_settings, staged
+from edgekit.workflows.settings import release_settings
+from edgekit.workflows.staging import staged
 
 _REPLY_BYTES = 16 << 20
 _REPLY_S = 30  # of frames in one reply, so that a lost link loses little

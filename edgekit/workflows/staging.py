@@ -19,9 +19,7 @@ from edgekit.fleet.survey import Survey, survey
 from edgekit.runtime.errors import EdgekitError, InputError
 from edgekit.runtime.manifest import MANIFEST, read_manifest, verify_files
 from edgekit.workflows.build import build_for
-from edgekit.workflows.settings import Settings, complete_settings, release_settings
-
-__all__ = ["agent_socket", "release_settings", "running", "staged"]
+from edgekit.workflows.settings import Settings, complete_settings
 
 # Boards are handled in threads, and a build takes over standard output and all the cores.
 _building = threading.Lock()

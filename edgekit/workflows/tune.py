@@ -11,11 +11,11 @@ from edgekit.config.profile import Profile
 from edgekit.config.recipe import Budget, Recipe, read_recipe
 from edgekit.fleet.board import Board, OfflineError
 from edgekit.fleet.link import Link
-from edgekit.fleet.survey import Survey, packages_for, real_profile, survey
+from edgekit.fleet.survey import Survey, packages_for, real_profile
 from edgekit.report.results import save_result
 from edgekit.runtime.errors import EdgekitError, InputError
 from edgekit.workflows.apart import build_apart
-from edgekit.workflows.boards import find_boards
+from edgekit.workflows.boards import find_boards, survey_board
 from edgekit.workflows.build import Built
 from edgekit.workflows.choose import asked_for, every_choice
 from edgekit.workflows.settings import Settings, release_settings
@@ -85,8 +85,7 @@ def tune(
     asked = asked_for(recipe, target, precision)
     board, *others = find_boards(device, inventory=inventory, ssh_config=ssh_config)
     settings = release_settings(recipe, board, source=None if source is None else str(source))
-    with Link(board) as link:
-        found = survey(link)
+    found = survey_board(board)
     if others:
         log.warning("Tuning on %s alone, for every %s.", board.name, board_kind(found.profile))
     mark = model_mark(recipe)

@@ -7,14 +7,15 @@ import pytest
 
 from edgekit.config.profile import read_profile
 from edgekit.fleet.link import Link
-from edgekit.fleet.survey import missing_parts, survey
+from edgekit.fleet.survey import missing_parts, real_profile, survey
 from edgekit.runtime.backends.base import RunOptions
 from edgekit.runtime.errors import EdgekitError
 from edgekit.runtime.model import open_model
 from edgekit.runtime.references import check_references
-from edgekit.workflows.boards import board_profile, find_boards
+from edgekit.workflows.boards import find_boards, survey_board
 from edgekit.workflows.build import build
-from edgekit.workflows.staging import release_settings, staged
+from edgekit.workflows.settings import release_settings
+from edgekit.workflows.staging import staged
 from tests.support.jetsons import JETSONS, ON_BOARD
 from tests.support.models import write_color_pictures
 
@@ -67,7 +68,7 @@ class OnBoard:
             pytest.skip(f"{self.board.name} has no {target}")
         if target in _ON_GPU and profile.gpu and not getattr(profile.gpu, precision, True):
             pytest.skip(f"the GPU of {self.board.name} has no {precision}")
-        profile = board_profile(self.board, [target])
+        profile = real_profile(survey_board(self.board), [target])
         return build(recipe, profile=profile, target=target, precision=precision)
 
     def stage(self, built):

@@ -9,9 +9,9 @@ from edgekit.agent.probe import cpu_features
 from edgekit.config.home import cache_folder
 from edgekit.config.profile import read_profile
 from edgekit.fleet.board import Board, BoardLacksError
-from edgekit.fleet.survey import Survey, packages_for
+from edgekit.fleet.survey import Survey, packages_for, real_profile
 from edgekit.fleet.wheels import fetch
-from edgekit.workflows.boards import board_profile
+from edgekit.workflows.boards import survey_board
 from tests.support.sshd import loopback_board
 
 
@@ -29,10 +29,9 @@ def test_a_jetson_is_known_by_its_device_tree_and_its_own_versions_count(tmp_pat
     (site / "tensorrt.py").write_text("print('a banner'); __version__ = '8.4.1.5'")
     compatible = ["nvidia,p2972-0000", "nvidia,jetson-xavier", "nvidia,tegra194"]
     with loopback_board(tmp_path, python="3.8", pythonpath=[site], compatible=compatible) as board:
-        profile = board_profile(board.board, ["tensorrt", "torch2trt", "torchlite"])
+        profile = real_profile(survey_board(board.board), ["tensorrt", "torch2trt", "torchlite"])
     assert (profile.name, profile.python, profile.gpu.dla_cores) == ("xavier", "3.8", 2)
     assert [profile.targets[t].version for t in ("tensorrt", "torchlite")] == ["8.4.1", "2.0.0"]
-    assert profile.targets["torch2trt"].options["torch"] == "2.0.0"
 
 
 def test_a_feature_counts_only_if_every_core_has_it():

@@ -122,11 +122,11 @@ import json, sys
 from concurrent.futures import ThreadPoolExecutor
 import tensorrt
 from edgekit.runtime.backends.base import RunOptions
-from edgekit.runtime.model import open_model
+from edgekit.runtime.model import Model, open_model
 
 bundle, cache, *pictures = sys.argv[1:]
 first = open_model(bundle, RunOptions(cache=cache))
-models = [open_model(bundle, beside=first) for _ in pictures]
+models = [Model(first.backend.sibling(), first.task, first.feed) for _ in pictures]
 first.close()
 def work(model, picture):
     with model:

@@ -26,7 +26,6 @@ _OPSET = 17
 
 
 class Options(Section):
-    torch: str | None = None  # the board's; the bundle is the same for every one
     workspace_mb: Count | None = None
 
 
