@@ -33,7 +33,7 @@ from tests.support.agent import agent
 from tests.support.models import color_picture, write_recipe
 
 SOAK_FRAMES, SOAK_DROPS, SOAK_RTSP_DROPS = 200_000, 50, 10
-SETTLE_S = 1
+SETTLE_S, AGE_ROUNDS = 1, 5
 
 
 def _send(listener: socket.socket, jpegs: list[Any], fps: float, sent: Any) -> None:
@@ -80,6 +80,21 @@ def _plain_ages(url: str, sent: Any, step: Any, seconds: float) -> list[float]:
     return ages
 
 
+def _agent_ages(url: str, sent: Any, models: Any, plan: Any, seconds: float) -> np.ndarray:
+    """Each frame's age, and its time in the stages, in ms."""
+    intake, start, rows = Intake({"camera": url}), time.monotonic() + SETTLE_S, []
+
+    def deliver(result: Result) -> None:
+        if (now := time.monotonic()) > start:
+            rows.append((now - sent[result.frame.number], sum(result.stages_s)))
+
+    intake.start()
+    with Pipeline(models, plan.cores, intake, deliver):
+        time.sleep(SETTLE_S + seconds)
+    intake.close()
+    return 1000 * np.array(rows).T
+
+
 def age(quick: bool) -> list[Goal]:
     """Both loops run ResNet-18 in fp32. Age counts from the camera's own clock."""
     seconds, path = 2 if quick else 10, recipe("resnet18")
@@ -92,25 +107,21 @@ def age(quick: bool) -> list[Goal]:
     step = plain_step(*float_onnx(path))
     with _camera(jpegs, fps) as (url, sent):
         plain = _plain_ages(url, sent, step, seconds)
-    models, rows = open_workers(bundle, plan, None), []
+    models = open_workers(bundle, plan, None)
     warm_up(models, plan, jpegs[0])
-    with _camera(jpegs, fps) as (url, sent):
-        intake, start = Intake({"camera": url}), time.monotonic() + SETTLE_S
-
-        def deliver(result: Result) -> None:
-            if (now := time.monotonic()) > start:
-                rows.append((now - sent[result.frame.number], sum(result.stages_s)))
-
-        intake.start()
-        with Pipeline(models, plan.cores, intake, deliver):
-            time.sleep(SETTLE_S + seconds)
-        intake.close()
-    ages, work = 1000 * np.array(rows).T
-    p99, plain_p99 = np.percentile(ages, 99), 1000 * np.percentile(plain, 99)
-    allowed = 1000 / fps + 1.3 * work.mean()
-    note = f"{p99:.1f} ms; the camera sends {fps:.0f} a second, a frame takes {work.mean():.1f} ms"
+    rounds = []
+    for _ in range(1 if quick else AGE_ROUNDS):
+        with _camera(jpegs, fps) as (url, sent):
+            ages, work = _agent_ages(url, sent, models, plan, seconds)
+        p99, waited = np.percentile([ages, ages - work], 99, axis=1)
+        rounds.append((p99 / (1000 / fps + 1.3 * work.mean()), p99, waited, work.mean()))
+    ratio, p99, waited, work_ms = sorted(rounds)[len(rounds) // 2]
+    plain_p99 = 1000 * np.percentile(plain, 99)
+    note = f"{p99:.1f} ms; the camera sends {fps:.0f} a second, a frame takes {work_ms:.1f} ms"
     return [
-        Goal("Age p99 over one interval plus 1.3 x processing", p99 / allowed, most=1, note=note),
+        Goal("Age p99 over one interval plus 1.3 x processing", ratio, most=1, note=note),
+        Goal("The same in the worst round", max(rounds)[0]),
+        Goal("Waiting outside the stages, p99", waited, unit="ms"),
         Goal(
             "The plain loop's age p99 over the agent's", plain_p99 / p99, note=f"{plain_p99:.0f} ms"
         ),

@@ -23,6 +23,7 @@ from tests.tflite.runtimes import onnx2tf_program
 
 MODELS = ("resnet18", "yolov5n", "yolox", "fastestdet", "ultraface")
 FOLDER = WORK / "tflite"
+ROUNDS = 3  # of each conversion; a first one may also compile modules
 
 
 def source_file(name: str) -> Path:
@@ -54,6 +55,7 @@ def with_edgekit(model: Path, name: str) -> tuple[Path, float]:
     """The whole command with an empty cache, its check on seeded pictures included."""
     command = [sys.executable, "-m", "edgekit", "build", recipe_for(name, model, calibration=None)]
     command += ["--target", "tflite", "--precision", "fp32", "-o", FOLDER / name]
+    shutil.rmtree(FOLDER / "home", ignore_errors=True)
     seconds = timed(*command, env=os.environ | {"EDGEKIT_HOME": str(FOLDER / "home")})
     return FOLDER / name / read_manifest(FOLDER / name).model_file, seconds
 
@@ -103,7 +105,9 @@ def int8(name: str, model: Path, fp32: Path, seconds: float) -> Goal:
 
 def compare(name: str, seconds: float) -> list[Goal]:
     model = source_file(name)
-    (theirs, their_s), (ours, our_s) = with_onnx2tf(model, name), with_edgekit(model, name)
+    rounds = [(*with_onnx2tf(model, name), *with_edgekit(model, name)) for _ in range(ROUNDS)]
+    theirs, _, ours, _ = rounds[0]
+    their_s, our_s = (median(row[column] for row in rounds) for column in (1, 3))
     goals = speed("runs faster", ours, theirs, seconds, 1.2 if name == "yolov5n" else 1)
     if name == "yolov5n":  # onnx2tf does far better once the graph is simplified for it
         cleaned, _ = with_onnx2tf(float_onnx(recipe(name))[0], "cleaned")
@@ -131,7 +135,6 @@ def main() -> None:
     args = parser.parse_args()
     shutil.rmtree(FOLDER, ignore_errors=True)
     FOLDER.mkdir(parents=True)
-    timed(onnx2tf_program(), "--version")  # its first start compiles its modules
     for name in args.models:
         show(f"{name} as TFLite, beside onnx2tf", compare(name, args.seconds))
 
