@@ -68,7 +68,9 @@ def test_what_an_old_arm_nn_lacks_is_refused_by_name(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     model = make_model([node("Sqrt", ["x"], ["y"], "root")], {"x": [1, 3, 8, 8]}, {"y": None})
     recipe = write_recipe(tmp_path, model, task="raw")
-    with pytest.raises(EdgekitError, match=r"node root \(Sqrt\) needs SQRT, which Arm NN 20.08"):
+    with pytest.raises(
+        EdgekitError, match=r"node root \(Sqrt\) needs SQRT.*20.08.*--target tflite"
+    ):
         build(recipe, profile="rpi4", target="armnn", precision="fp32")
     with pytest.raises(InputError, match="does not read fp16"):
         build(recipe, profile="rpi4", target="armnn", precision="fp16")

@@ -27,6 +27,10 @@ class Unsupported(Exception):
     """The graph cannot be written for this runtime. The message says what stands in the way."""
 
 
+class KernelMissing(Unsupported):
+    """The graph is lowered, but this runtime lacks one of its TFLite ops."""
+
+
 class Quant(NamedTuple):
     """``value = (stored - zero) * scale``, with one scale, or one for each index of `axis`."""
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from edgekit.convert.tflite.graph import Op, Tensor, Unsupported
+from edgekit.convert.tflite.graph import KernelMissing, Op, Tensor, Unsupported
 from edgekit.convert.tflite.releases import NEWEST, Release, first_release
 
 _F, _Q = {"float32": 1}, {"float32": 1, "quantized": 2}
@@ -106,10 +106,12 @@ class Dialect:
         if kind not in KERNELS[op.code][1]:
             raise Unsupported(f"{op.origin} needs {op.code} on {kind}, which is not lowered")
         if not self.xnnpack and _rank(op.outputs) > 5:
-            raise Unsupported(f"{op.origin} has more than 5 axes, which {self.name} does not parse")
+            raise KernelMissing(
+                f"{op.origin} has more than 5 axes, which {self.name} does not parse"
+            )
         if not self.has(op.code, kind, version):
             what = op.code if version == 1 else f"version {version} of {op.code}"
-            raise Unsupported(f"{op.origin} needs {what}, which {self.name} lacks")
+            raise KernelMissing(f"{op.origin} needs {what}, which {self.name} lacks")
         return version
 
 

@@ -7,13 +7,13 @@ from typing import Any
 from edgekit.convert.job import Job, QuantRules
 from edgekit.convert.tflite.fallback import convert_with_onnx2tf
 from edgekit.convert.tflite.flatbuffer import serialize
-from edgekit.convert.tflite.graph import FLOAT, WEIGHTED, Unsupported
+from edgekit.convert.tflite.graph import FLOAT, WEIGHTED, KernelMissing, Unsupported
 from edgekit.convert.tflite.half import halve_weights
 from edgekit.convert.tflite.int8 import take_int8_input
 from edgekit.convert.tflite.kernels import Dialect
 from edgekit.convert.tflite.lower import lower
 from edgekit.convert.tflite.reading import check_loads, op_names, read_model
-from edgekit.runtime.errors import InputError
+from edgekit.runtime.errors import EdgekitError, InputError
 from edgekit.runtime.spec import Feed
 
 MODEL_FILE = "model.tflite"
@@ -31,6 +31,8 @@ def write_model(job: Job, dialect: Dialect) -> tuple[Feed, dict[str, Any]]:
         try:
             feed, details = _lower(job, dialect)
         except Unsupported as error:
+            if isinstance(error, KernelMissing) and not dialect.xnnpack:
+                raise EdgekitError(f"{source.name}: {error}. Build with --target tflite.") from None
             feed = convert_with_onnx2tf(job, path, str(error))
             check_loads(path, dialect, f"{source.name}: {error}, and onnx2tf's file")
             details = {"converter": "onnx2tf", "reason": str(error)}
