@@ -27,8 +27,8 @@ from edgekit.runtime.spec import InputSpec
 from edgekit.workflows.bench import bench
 from edgekit.workflows.build import build
 
-ROUNDS = 5
-SECONDS = 3
+ROUNDS = 11
+SECONDS = 2
 
 
 def plain_int8_fps(model: Path, spec: InputSpec) -> float:
@@ -96,16 +96,21 @@ def main() -> None:
         rounds.append(
             (board["fps"], *peers, model_alone_fps(built.model_file), board["peak_rss_mb"])
         )
-    fps, plain, plain_int8, alone, memory = np.median(rounds, axis=0)
+    table = np.array(rounds)
+    fps, *_, memory = np.median(table, axis=0)
+
+    def against(what: str, column: int, least: float) -> Goal:
+        ratios = table[:, 0] / table[:, column]
+        note = f"{np.median(table[:, column]):.0f} fps; from {min(ratios):.2f} to {max(ratios):.2f}"
+        return Goal(what, float(np.median(ratios)), least, note=note)
+
     ours, theirs = top1(built.bundle)
     show(
         f"Pipeline: ResNet-18 int8 on onnxruntime, {fps:.0f} frames a second",
         [
-            Goal("against the plain fp32 loop", fps / plain, 3.0, note=f"{plain:.0f} fps"),
-            Goal(
-                "against the plain int8 loop", fps / plain_int8, 1.5, note=f"{plain_int8:.0f} fps"
-            ),
-            Goal("of the model alone on all cores", fps / alone, 0.75, note=f"{alone:.0f} fps"),
+            against("against the plain fp32 loop", 1, 3.0),
+            against("against the plain int8 loop", 2, 1.5),
+            against("of the model alone on all cores", 3, 0.75),
             Goal("of PyTorch's top-1", ours / theirs, 0.98, note=f"{ours:.2%} and {theirs:.2%}"),
             Goal("the agent's peak memory", memory, most=200, unit="MB"),
             Goal("an unchanged build", command_seconds("build", path), most=2, unit="s"),

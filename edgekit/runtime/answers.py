@@ -1,6 +1,7 @@
 """Decoded arrays as the named fields that `predict` and the sinks give."""
 
 import base64
+import math
 from typing import Any, Dict
 
 import cv2
@@ -23,12 +24,13 @@ def answer_fields(decoded: Any, task: Task) -> Dict[str, Any]:
 
     if task.kind == "classify":
         best = best_classes(decoded, task.output["top"])
-        if np.isnan(decoded).any() or np.isinf(decoded[best]).any():
+        if not math.isfinite(decoded.max()):  # a NaN anywhere is the maximum
             raise EdgekitError(
                 "The model gives class scores that are not finite. "
                 "Check the recipe's input section, or build with a higher --precision."
             )
-        return {"classes": [entry(*pair) for pair in zip(best.tolist(), decoded[best].tolist())]}
+        pairs = zip(best.tolist(), decoded[best].tolist())
+        return {"classes": [entry(*pair) for pair in pairs if math.isfinite(pair[1])]}
     if task.kind == "detect":
         return {
             "detections": [
