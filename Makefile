@@ -57,7 +57,7 @@ test: setup
 	$(PYTEST) --numprocesses auto --dist worksteal $(ARGS)
 
 test-slow: setup
-	$(PYTEST) -m slow $(ARGS)
+	$(PYTEST) -m "slow and not hardware" $(ARGS)
 
 test-container: setup
 	$(PYTEST) -m container $(ARGS)
