@@ -6,8 +6,9 @@ from typing import Any
 
 from edgekit.config.recipe import Recipe
 from edgekit.convert.sources.described import Described
+from edgekit.convert.sources.detectors import likely_decoder
 from edgekit.convert.sources.load import describe, open_described, run_once
-from edgekit.convert.sources.resolve import likely_decoder, likely_task, resolve_input
+from edgekit.convert.sources.resolve import likely_task, resolve_input
 from edgekit.runtime.errors import InputError
 
 _SIDES = (224, 640, 416, 320, 256, 128, 96, 64, 32, 28)  # tried in turn where the size is open

@@ -158,7 +158,7 @@ def read_module(recipe: Recipe, located: Located) -> Described:
             "code": "Check the name, and give its constructor's settings under `arguments`",
             "pt": "Save the file again",
             "pt2": "Export it again with torch.export, with one picture as its input",
-        }.get(located.kind, "Check the name, and that huggingface.co can be reached")
+        }.get(located.kind, "Check the name, and that the Hugging Face Hub can be reached")
         raise InputError(
             f"{recipe.path}: {recipe.model} does not load "
             f"({type(error).__name__}: {first_line(error)}). {advice}."
