@@ -100,3 +100,12 @@ def test_onnx2tf_converts_an_unknown_op_in_the_layout_of_the_source(tmp_path, mo
     assert built.accuracy["raw_error"] < 1e-4
     assert read_manifest(built.bundle).outputs == ["head/y"]
     assert (tmp_path / "model.onnx").read_bytes() == before
+
+
+def test_a_converted_model_that_does_not_run_fails_the_build_clearly(tmp_path, monkeypatch):
+    def broken(self, inputs):
+        raise RuntimeError("kernel 7\nfailed")
+
+    monkeypatch.setattr("edgekit.runtime.backends.tflite.TfliteBackend.run", broken)
+    with pytest.raises(EdgekitError, match=r"does not run on .* \(kernel 7 failed\). Use another"):
+        build(write_recipe(tmp_path, name="broken"), target="tflite", precision="fp32")

@@ -9,6 +9,8 @@ from edgekit.convert.accuracy.agreement import CANDIDATES, LOSSES, raw_loss
 from edgekit.convert.accuracy.data.samples import Classes, Sample
 from edgekit.convert.accuracy.metrics import MeanAveragePrecision, MeanIoU, Metric, Top1
 from edgekit.runtime.backends.base import Arrays
+from edgekit.runtime.errors import EdgekitError
+from edgekit.runtime.images import Image
 from edgekit.runtime.model import Model
 from edgekit.runtime.progress import track
 from edgekit.runtime.spec import Task
@@ -69,6 +71,18 @@ def _estimate(metric: str, reference: np.ndarray, value: np.ndarray, samples: in
     return Estimate(metric, float(reference[0]), float(value[0]), interval)
 
 
+def _converted_outputs(model: Model, image: Image) -> Arrays:
+    try:
+        return model.infer(model.prepare(image)[0])
+    except EdgekitError:
+        raise
+    except Exception as error:  # runtimes' errors share no base
+        raise EdgekitError(
+            f"The converted model does not run on {model.backend.describe()['runtime']} "
+            f"({' '.join(str(error).split())}). Use another --target or --precision."
+        ) from error
+
+
 def compare(
     task: Task,
     source: Model,
@@ -91,7 +105,7 @@ def compare(
     for sample in track(samples, "scoring"):
         image = source.read(sample.picture)
         tensor, geometry = source.prepare(image)
-        outputs = [source.infer(tensor), model.infer(model.prepare(image)[0])]
+        outputs = [source.infer(tensor), _converted_outputs(model, image)]
         if watch:
             watch(tensor, *outputs)
         losses.append(LOSSES[kind](*(for_loss.decode(arrays, geometry) for arrays in outputs)))

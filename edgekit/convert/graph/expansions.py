@@ -9,6 +9,16 @@ from edgekit.convert.graph.rewrite import Rule, Site, Unsupported
 from edgekit.convert.graph.sampling import grid_sample
 
 
+def crop_first(site: Site) -> None:
+    """A Pad with negative amounts, which TensorRT and ExecuTorch refuse, becomes Slice and Pad."""
+    if not site.is_constant(site.input(1)) or (pads := site.constant(1, "pads")).min() >= 0:
+        return
+    before, after = np.minimum(pads, 0).reshape(2, -1)
+    axes = site.input(3) or list(range(len(before)))
+    cropped = site.emit("Slice", site.input(0), -before, np.where(after, after, 2**31 - 1), axes)
+    site.finish("Pad", cropped, np.maximum(pads, 0), *site.node.input[2:], **site.attributes)
+
+
 def _hard_swish(site: Site) -> None:
     x = site.input(0)
     site.finish("Mul", x, site.emit("HardSigmoid", x, alpha=1 / 6, beta=0.5))

@@ -11,7 +11,7 @@ from onnx2torch.node_converters.registry import add_converter, get_converter
 from onnx2torch.utils.common import OperationConverterResult, onnx_mapping_from_node
 
 from edgekit.convert.graph.edit import attributes, constant, copy_of, tidy
-from edgekit.convert.graph.expansions import EXPANSIONS
+from edgekit.convert.graph.expansions import EXPANSIONS, crop_first
 from edgekit.convert.graph.opset import lower_opset
 from edgekit.convert.graph.rewrite import Site, Unsupported, rewrite, typed_values
 from edgekit.convert.graph.sampling import is_torch_resize, resize_by_products
@@ -72,6 +72,8 @@ def _convertible(site: Site) -> None:
         node.input.pop()
     if node.op_type == "Resize" and not is_torch_resize(site):
         resize_by_products(site)  # onnx2torch would only warn, and interpolate in its own way
+    elif node.op_type == "Pad":
+        crop_first(site)
     elif node.op_type == "Reshape" and site.attributes.get("allowzero"):
         site.finish("Reshape", *node.input)
     elif node.op_type not in _OURS:

@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import TensorProto
 
-from edgekit.convert.graph.expansions import EXPANSIONS
+from edgekit.convert.graph.expansions import EXPANSIONS, crop_first
 from edgekit.convert.graph.rewrite import Site, Unsupported
 from edgekit.convert.graph.sampling import resize_by_products
 
@@ -77,21 +77,11 @@ def expand(site: Site, release: Release, known: set[str]) -> None:
     elif node.op_type == "Resize":
         _resize(site, release)
     elif node.op_type == "Pad":
-        _crop_first(site)
+        crop_first(site)
     elif release < (8, 5) and node.op_type == "Gemm":
         _full_bias(site)
     elif release < (8, 5) and node.op_type == "Cast":
         _cast_to_boolean(site)
-
-
-def _crop_first(site: Site) -> None:
-    """The parser takes no negative padding."""
-    if not site.is_constant(site.input(1)) or (pads := site.constant(1, "pads")).min() >= 0:
-        return
-    before, after = np.minimum(pads, 0).reshape(2, -1)
-    axes = site.input(3) or list(range(len(before)))
-    cropped = site.emit("Slice", site.input(0), -before, np.where(after, after, 2**31 - 1), axes)
-    site.finish("Pad", cropped, np.maximum(pads, 0), *site.node.input[2:], **site.attributes)
 
 
 def _full_bias(site: Site) -> None:
