@@ -12,6 +12,7 @@ import pytest
 
 from edgekit.config.profile import match_profile, profile_names, read_profile
 from tests.support import ROOT, cli
+from tests.support.sshd import loopback_board
 
 FILTERS = runpy.run_path(str(ROOT / "ansible/roles/edgekit/filter_plugins/profiles.py"))
 
@@ -93,3 +94,27 @@ def test_wrong_calls(tmp_path):
         (["--device", "local", "--check", "--", "--no-such-flag"], "--no-such-flag"),
     ]:
         assert message in cli.run("provision", *arguments, cwd=tmp_path, status=2).stderr
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="needs a root login")
+def test_plain_ansible_needs_no_sudo_for_a_root_login(tmp_path):
+    play = {"hosts": "all", "gather_facts": False, "become": True, "roles": ["edgekit"]}
+    (tmp_path / "play.yml").write_text(json.dumps([play]))
+    with loopback_board(tmp_path) as board:
+        settings = {
+            "ANSIBLE_HOME": str(tmp_path / "ansible"),
+            "ANSIBLE_ROLES_PATH": str(ROOT / "ansible/roles"),
+            "ANSIBLE_REMOTE_TMP": str(tmp_path / "remote"),
+            "ANSIBLE_BECOME_EXE": str(tmp_path / "no-sudo"),
+            "ANSIBLE_SSH_ARGS": f"-F {board.ssh_config}",
+        }
+        program = Path(sys.executable).with_name("ansible-playbook")
+        done = subprocess.run(
+            [program, "-i", "board,", "--check", "play.yml"],
+            cwd=tmp_path,
+            env=os.environ | settings,
+            input="",
+            capture_output=True,
+            text=True,
+        )
+    assert done.returncode == 0 and "failed=0" in done.stdout, done.stdout + done.stderr

@@ -15,6 +15,12 @@
   vars:
     edgekit_answers: "{{ edgekit_greeting.stdout | regex_findall(edgekit_login_pattern) | last | list }}"
 
+# Ansible leaves sudo out only if it knows that the login is root, and a minimal image has none.
+- name: Name a root login that only the SSH config gave
+  ansible.builtin.set_fact:
+    ansible_user: root
+  when: edgekit_login == 'root' and ansible_user | default('', true) == ''
+
 - name: Stop where Python is too old for this Ansible
   ansible.builtin.fail:
     msg: >-
