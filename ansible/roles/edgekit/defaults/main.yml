@@ -3,7 +3,7 @@
 
 # A shipped profile's name, or a file's path. Empty: the one that matches the device tree.
 edgekit_profile: ""
-edgekit_profiles_folder: "{{ playbook_dir }}/../device_profiles"
+edgekit_profiles_folder: "{{ role_path }}/../../../device_profiles"
 edgekit_device_tree: /proc/device-tree/compatible
 # Leaves apt alone, and lists what is missing.
 edgekit_offline: false
