@@ -8,7 +8,6 @@ import numpy as np
 
 from edgekit.runtime.backends.base import Arrays
 from edgekit.runtime.decoders.boxes import box_iou
-from edgekit.runtime.decoders.heads import HEADS
 from edgekit.runtime.errors import EdgekitError
 from edgekit.runtime.files import StrPath
 from edgekit.runtime.manifest import read_manifest
@@ -24,8 +23,7 @@ def _summary(model: Model, picture: Picture) -> Arrays:
     tensor, geometry = model.prepare(model.read(picture))
     outputs = model.infer(tensor)
     summary = {}
-    head = HEADS.get(model.task.output.get("decoder") or "")
-    if not (model.task.output.get("sorts_rows") or (head and head.sorts_rows)):
+    if not model.task.output.get("sorts_rows"):
         for index, name in enumerate(sorted(outputs)):
             values = outputs[name].reshape(-1)
             if values.size > SAMPLED_VALUES:

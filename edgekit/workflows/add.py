@@ -11,12 +11,10 @@ from edgekit.config.inventory import default_inventory, host_variables, read_inv
 from edgekit.config.inventory_edit import record_host
 from edgekit.fleet.board import LOCAL, Board, parse_address
 from edgekit.fleet.hostkeys import Consent
-from edgekit.fleet.link import Link
 from edgekit.fleet.ssh import connect, install_own_key, took_own_key
 from edgekit.fleet.sshconfig import own_key, resolve
-from edgekit.fleet.survey import survey
 from edgekit.runtime.errors import InputError
-from edgekit.workflows.boards import File, ssh_config_path
+from edgekit.workflows.boards import File, ssh_config_path, survey_board
 
 log = logging.getLogger(__name__)
 
@@ -67,8 +65,7 @@ def add(
             log.info("%s: installed the key %s", name, own_key())
         if asked or took_own_key(connection):  # Ansible does not try that key by itself
             variables["ansible_ssh_private_key_file"] = str(own_key())
-    with Link(board) as link:
-        found = survey(link)
+    found = survey_board(board)
     record_host(path, name, variables)
     now = _recorded(path, name)
     if hidden := [key for key, value in variables.items() if now[key] != value]:

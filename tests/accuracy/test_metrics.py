@@ -1,8 +1,6 @@
 import cv2
 import numpy as np
 import pytest
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 
 from edgekit.convert.accuracy import metrics
 from edgekit.convert.accuracy.agreement import box_loss, class_loss, mask_loss
@@ -10,6 +8,7 @@ from edgekit.convert.accuracy.data.samples import Boxes
 from edgekit.convert.accuracy.metrics import MeanAveragePrecision, MeanIoU
 from edgekit.runtime.errors import InputError
 from edgekit.runtime.geometry import Geometry
+from tests.support.coco import judged_map
 
 FRAME = Geometry(200, 200, (0, 0, 200, 200), (0, 0, 200, 200))
 
@@ -37,19 +36,7 @@ def coco_map(scenes):
 
     true = [entry(i, r, r[4]) | {"iscrowd": int(r[5])} for i, s in enumerate(scenes) for r in s[0]]
     found = [entry(i, r, r[5]) | {"score": float(r[4])} for i, s in enumerate(scenes) for r in s[1]]
-    truth = COCO()
-    truth.dataset = {
-        "info": {},
-        "images": [{"id": index} for index in range(len(scenes))],
-        "categories": [{"id": index} for index in range(5)],
-        "annotations": [each | {"id": index} for index, each in enumerate(true, 1)],
-    }
-    truth.createIndex()
-    judge = COCOeval(truth, truth.loadRes(found), "bbox")
-    judge.evaluate()
-    judge.accumulate()
-    judge.summarize()
-    return judge.stats[0]
+    return judged_map(true, found, len(scenes), classes=5)
 
 
 @pytest.mark.parametrize("seed", range(3))

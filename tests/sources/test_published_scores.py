@@ -6,13 +6,11 @@ import pytest
 
 from edgekit.workflows.build import build
 from edgekit.workflows.predict import predict
+from tests.support.coco import judged_map
 from tests.support.real import RECIPES, real_recipe
 
 
 def coco_map(entries, labels):
-    from pycocotools.coco import COCO
-    from pycocotools.cocoeval import COCOeval
-
     truth, found = [], []
     for image, entry in enumerate(entries):
         size = np.tile(cv2.imread(entry["image"]).shape[1::-1], 2)
@@ -21,20 +19,12 @@ def coco_map(entries, labels):
             kind, *box = map(float, line.split())
             x, y, w, h = box * size
             truth.append({"image_id": image, "category_id": int(kind), "iscrowd": 0})
-            truth[-1] |= {"id": len(truth), "bbox": [x - w / 2, y - h / 2, w, h], "area": w * h}
+            truth[-1] |= {"bbox": [x - w / 2, y - h / 2, w, h], "area": w * h}
         for each in entry["detections"]:
             x1, y1, x2, y2 = each["box"]
             found.append({"image_id": image, "category_id": each["id"], "score": each["score"]})
             found[-1]["bbox"] = [x1, y1, x2 - x1, y2 - y1]
-    coco = COCO()
-    coco.dataset = {"info": {}, "annotations": truth, "categories": [{"id": n} for n in range(80)]}
-    coco.dataset["images"] = [{"id": image} for image in range(len(entries))]
-    coco.createIndex()
-    scoring = COCOeval(coco, coco.loadRes(found), "bbox")
-    scoring.evaluate()
-    scoring.accumulate()
-    scoring.summarize()
-    return scoring.stats[0]
+    return judged_map(truth, found, len(entries), classes=80)
 
 
 @pytest.mark.slow

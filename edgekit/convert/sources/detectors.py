@@ -61,9 +61,11 @@ def likely_decoder(outputs: Arrays, spec: InputSpec, final: set[str]) -> str | N
     return "yolo-e2e" if columns == 6 else None
 
 
-def fit_decoder(recipe: Recipe, task: Task, outputs: Arrays, final: set[str]) -> None:
+def fit_decoder(
+    recipe: Recipe, task: Task, outputs: Arrays, final: set[str], likely: str | None
+) -> None:
     """Completes `task.output`, or raises if its decoder cannot read these outputs."""
-    settings, likely = task.output, likely_decoder(outputs, task.input, final)
+    settings = task.output
     first = chosen_outputs(outputs, settings)[0]
     _check_decoder(recipe, settings, likely)
     _settle_pair(recipe, settings, outputs, final)

@@ -123,7 +123,7 @@ def resolve_task(
             "classify" if is_one_score or likely_task(outputs, spec, None) == "classify" else "raw"
         )
     if kind == "detect":
-        fit_decoder(recipe, Task(kind, spec, settings, labels), outputs, final)
+        fit_decoder(recipe, Task(kind, spec, settings, labels), outputs, final, likely)
     else:
         settings.pop("decoder", None)
     if kind == "classify":

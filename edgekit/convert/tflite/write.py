@@ -22,25 +22,26 @@ RULES = QuantRules(signed=True, symmetric=False, per_channel_matmul=False)
 
 def write_model(job: Job, dialect: Dialect) -> tuple[Feed, dict[str, Any]]:
     """Returns the file's feed, and what was done."""
-    path, source = job.folder / MODEL_FILE, job.source
+    path, source, names = job.folder / MODEL_FILE, job.source, None
     if source.ready:
         shutil.copyfile(source.ready, path)
         check_loads(path, dialect, source.name)
         feed, details = source.feed, dict[str, Any](converter="none")
     else:
         try:
-            feed, details = _lower(job, dialect)
+            feed, details, names = _lower(job, dialect)
         except Unsupported as error:
             if isinstance(error, KernelMissing) and not dialect.xnnpack:
                 raise EdgekitError(f"{source.name}: {error}. Build with --target tflite.") from None
             feed = convert_with_onnx2tf(job, path, str(error))
             check_loads(path, dialect, f"{source.name}: {error}, and onnx2tf's file")
             details = {"converter": "onnx2tf", "reason": str(error)}
-    ops = Counter(details.get("ops") or op_names(read_model(path)))
+    ops = Counter(names or op_names(read_model(path)))
     return feed, details | {"written_for": dialect.name, "ops": dict(sorted(ops.items()))}
 
 
-def _lower(job: Job, dialect: Dialect) -> tuple[Feed, dict[str, Any]]:
+def _lower(job: Job, dialect: Dialect) -> tuple[Feed, dict[str, Any], list[str]]:
+    """Also returns the ops' names, which spares reading the file back."""
     assert job.graph is not None
     if job.precision == "fp16" and not dialect.half_weights:
         raise InputError(
@@ -55,7 +56,7 @@ def _lower(job: Job, dialect: Dialect) -> tuple[Feed, dict[str, Any]]:
         layers = [op.data_input.dtype == FLOAT for op in graph.ops if op.code in WEIGHTED]
         details |= {"int8_layers": layers.count(False), "float_layers": layers.count(True)}
     (job.folder / MODEL_FILE).write_bytes(serialize(graph, dialect))
-    feed, details["ops"] = feed._replace(layout="nhwc"), [op.code for op in graph.ops]
+    feed = feed._replace(layout="nhwc")
     if quant := graph.inputs[0].quant:
         feed = feed._replace(dtype="int8", scale=quant.scales[0], zero_point=quant.zero)
-    return feed, details
+    return feed, details, [op.code for op in graph.ops]

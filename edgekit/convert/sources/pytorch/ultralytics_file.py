@@ -79,7 +79,7 @@ def read_ultralytics(path: Path, allow_pickle: bool) -> Described:
         facts |= {"task": "classify", "input.resize": "crop"}
     elif head == "RTDETRDecoder":
         facts |= {"task": "detect", "output.decoder": "detr"}
-        # Later releases keep only a score and a class id a box, where `detr` takes every score.
+        # Later releases list a box once for each likely class. With every score, it comes once.
         model.model[-1].postprocess = lambda boxes, scores: torch.cat([boxes, scores], -1)
     elif head == "SemanticSegment":
         facts |= {"task": "segment", "input.resize": "letterbox"}
