@@ -15,7 +15,7 @@ from edgekit.convert.sources.locate import locate_model, locate_weights
 from edgekit.runtime.files import sha256_file
 from edgekit.runtime.targets import TARGETS
 
-_ALWAYS = ("numpy", "onnx", "onnxruntime", "onnxslim", "opencv-python-headless", "opencv-python")
+_ALWAYS = ("numpy", "onnx", "onnxruntime", "opencv-python-headless", "opencv-python")
 _TORCH = ("torch", "torchvision", "timm", "transformers", "ultralytics")
 _NOT_IN_A_BUNDLE = {"source", "sinks", "metrics", "budget", "target", "precision", "options"}
 

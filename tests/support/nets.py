@@ -43,7 +43,7 @@ class Net:
 
     def model(self, *outputs):
         made = make_model(self.nodes, {"x": self.shape}, dict.fromkeys(outputs), self.constants)
-        return clean(made, simplify=False)
+        return clean(made, simplified=False)
 
     def inputs(self, count=8, seed=1):
         """A function that gives the same tensors, from 0 to 1, each time."""

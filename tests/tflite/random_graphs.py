@@ -200,9 +200,11 @@ CNN_STEPS += ["pad", "shuffle", "matmul"]
 def random_graph(seed, steps=STEPS, length=6):
     """Its outputs are the last tensor and one from the way there."""
     drawing, tensors = Drawing(seed), ["x"]
-    while len(tensors) <= length:
+    for _ in range(100 * length):  # a few seeds reach a tensor that no step fits
         if (result := drawing._grow(tensors[-1], steps)) != tensors[-1]:
             tensors.append(result)
+        if len(tensors) > length:
+            break
     model = drawing._model([tensors[-1], drawing._pick(*tensors[1:-1])])
     tidy(model.graph)
     return model

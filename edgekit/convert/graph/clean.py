@@ -1,8 +1,5 @@
 """Brings any ONNX model to the one form that the quantizer and the converters expect."""
 
-import contextlib
-import io
-import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,17 +7,10 @@ import onnx
 from onnx import TensorProto, helper, inliner, numpy_helper, version_converter
 
 from edgekit.convert.graph.edit import copy_of, keep_only, opset_of, subgraphs, tidy
+from edgekit.convert.graph.simplify import simplify
 
 LEAST_OPSET = 13  # the first with per-channel Q/DQ
 NEWEST_OPSET = 23  # the newest that every supported host's onnxruntime reads
-# Between computed tensors, onnxslim has nothing to fold or fuse in these.
-_LAYERS = frozenset(
-    {"Conv", "Gemm", "Relu", "Clip", "LeakyRelu", "Sigmoid", "HardSigmoid", "HardSwish", "Softmax"}
-    | {"MaxPool", "AveragePool", "GlobalAveragePool", "Flatten"}
-)
-_JOINS = frozenset({"Add", "Mul"})
-
-log = logging.getLogger(__name__)
 
 
 def set_ir_version(model: onnx.ModelProto) -> None:
@@ -94,31 +84,7 @@ def _constants_to_initializers(graph: onnx.GraphProto) -> None:
         del graph.node[index]
 
 
-def _is_plain(graph: onnx.GraphProto) -> bool:
-    """A graph of nothing but layers, which is spared the second that simplifying takes."""
-    stored = {tensor.name for tensor in graph.initializer}
-    return all(
-        stored.isdisjoint(node.input)
-        if node.op_type in _JOINS
-        else node.op_type in _LAYERS and node.input[0] not in stored
-        for node in graph.node
-    )
-
-
-def _slim(model: onnx.ModelProto) -> onnx.ModelProto:
-    import onnxslim  # its import takes half a second
-
-    try:
-        with contextlib.redirect_stdout(io.StringIO()):
-            # Its Gemm fusion wraps a transformer's every MatMul in a pair of Reshapes.
-            slimmed = onnxslim.slim(copy_of(model), skip_fusion_patterns=["FusionGemm"])
-    except Exception as error:
-        log.warning("The graph could not be simplified (%r), so it stays as it is.", error)
-        return model
-    return slimmed if isinstance(slimmed, onnx.ModelProto) else model
-
-
-def clean(model: onnx.ModelProto, simplify: bool = True) -> onnx.ModelProto:
+def clean(model: onnx.ModelProto, simplified: bool = True) -> onnx.ModelProto:
     """From a `loadable` model with a fixed input to the form of `Source.graph`."""
     model = copy_of(model)
     widen_to_float32(model.graph)
@@ -127,13 +93,8 @@ def clean(model: onnx.ModelProto, simplify: bool = True) -> onnx.ModelProto:
         model = version_converter.convert_version(model, LEAST_OPSET)
     set_ir_version(model)
     _constants_to_initializers(model.graph)
-    simplify = simplify and not _is_plain(model.graph)
-    while simplify:
-        # One call folds only so many rounds of shape arithmetic, and a deep transformer has more.
-        before, model = len(model.graph.node), _slim(model)
-        shapes_remain = any(node.op_type == "Shape" for node in model.graph.node)
-        simplify = shapes_remain and len(model.graph.node) < before
-    _constants_to_initializers(model.graph)
+    if simplified:
+        model = simplify(model)
     tidy(model.graph)
     set_ir_version(model)
     return onnx.shape_inference.infer_shapes(model, data_prop=True)

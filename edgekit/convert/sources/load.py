@@ -127,6 +127,7 @@ def _cleaned(name: str, opened: Opened, spec: InputSpec, expected: Arrays) -> on
             actual = run_once(name, OnnxBackend(graph.SerializeToString()), spec, feed)
         except Exception as error:
             if simplify:
+                log.warning("%s cannot be simplified (%s).", name, first_line(error))
                 continue
             raise EdgekitError(
                 f"{name}: its ONNX graph cannot be brought to a current opset "
