@@ -49,7 +49,8 @@ def in_parallel(
         for thread in threads:
             thread.start()
         for thread in threads:
-            thread.join()
+            while thread.is_alive():
+                thread.join(0.2)  # an endless wait would miss a Ctrl-C that another thread took
     finally:
         pending.clear()
     if faults:

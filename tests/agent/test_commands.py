@@ -1,6 +1,7 @@
 """bench, capture and watch, through a real sshd."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -139,6 +140,7 @@ def test_the_live_page_shows_the_picture_its_boxes_and_the_figures(live):
         with pytest.raises(urllib.error.HTTPError, match="404"):
             opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
             opener.open(url.rsplit("/", 2)[0] + "/status")
-        process.send_signal(signal.SIGINT)
+        # Any thread may get a Ctrl-C. Naming the second makes the kernel choose that one.
+        os.kill(psutil.Process(process.pid).threads()[1].id, signal.SIGINT)
         assert process.wait(60) == 0
         expect(page.locator("#state")).to_have_text("offline", **WAIT)

@@ -2,6 +2,9 @@
 
 import contextlib
 import logging
+import signal
+import threading
+import time
 
 import pytest
 
@@ -94,3 +97,18 @@ def test_a_build_for_another_python_is_not_drift():
     _mark_strays(entries)
     stray = ["it has bundle stray, and 2 of its kind have new"]
     assert [entry["drift"] for entry in entries] == [[], [], [], stray]
+
+
+def test_ctrl_c_that_reaches_a_board_s_thread_ends_the_wait():
+    released, finished = threading.Event(), []
+
+    def upload(interrupts):
+        if interrupts:
+            time.sleep(0.1)  # lets the main thread begin to wait
+            signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+        finished.append(released.wait(60))
+
+    with pytest.raises(KeyboardInterrupt):
+        in_parallel([False, True], upload)
+    assert finished == []
+    released.set()

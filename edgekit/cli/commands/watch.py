@@ -3,6 +3,7 @@ import contextlib
 import os
 import signal
 import sys
+import time
 
 from edgekit.cli.arguments import add_device
 from edgekit.cli.output import print_json
@@ -32,4 +33,4 @@ def run(args: argparse.Namespace) -> None:
             if desktop and not (args.no_browser or args.json):
                 webbrowser.open(url)
             while True:
-                signal.pause()
+                time.sleep(0.2)  # an endless wait would miss a Ctrl-C that another thread took
