@@ -11,11 +11,11 @@ import json
 import logging
 import os
 import signal
-import socket
 import sys
 import time
 from typing import Any, Dict, List, Optional
 
+from edgekit.agent.notify import notify
 from edgekit.runtime.errors import EdgekitError, InputError
 from edgekit.runtime.redact import redact
 
@@ -42,15 +42,6 @@ class _Lines(logging.Handler):
             prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
             with contextlib.suppress(OSError):
                 os.write(2, f"{prefix}{text}\n".encode(errors="replace"))
-
-
-def notify(message: str) -> None:
-    """systemd's sd_notify, which the launcher speaks too."""
-    address = os.environ.get("NOTIFY_SOCKET")
-    if address:
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link, contextlib.suppress(OSError):
-            link.setblocking(False)
-            link.sendto(message.encode(), "\0" + address[1:] if address[0] == "@" else address)
 
 
 def _take(lock: Any, signals: List[int]) -> bool:

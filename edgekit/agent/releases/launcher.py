@@ -10,11 +10,11 @@ import json
 import os
 import select
 import signal
-import socket
 import sys
 import time
 from typing import Any, Dict, List, Optional
 
+from edgekit.agent.notify import notify
 from edgekit.agent.releases import locks
 from edgekit.agent.releases.logs import write_log
 from edgekit.agent.releases.release import read_part, write_part
@@ -197,13 +197,6 @@ class Launcher:
             self._reported = text
 
 
-def _tell_systemd(message: bytes) -> None:
-    address = os.environ.get("NOTIFY_SOCKET")
-    if address:
-        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as out:
-            out.sendto(message, "\0" + address[1:] if address[0] == "@" else address)
-
-
 def run(home: str) -> None:
     os.chdir(home)
     lock = locks.take(home, locks.LAUNCHER)
@@ -219,9 +212,9 @@ def run(home: str) -> None:
         signal.signal(number, lambda number, _: ending.append(number))
     signal.signal(signal.SIGCHLD, lambda *_: None)
     launcher, state = Launcher(home), read_state(home)
-    _tell_systemd(b"READY=1")
+    notify("READY=1")
     while launcher.step(State() if ending else state):
-        _tell_systemd(b"WATCHDOG=1")
+        notify("WATCHDOG=1")
         descriptors = [each for service in launcher.services() for each in service.descriptors()]
         busy = launcher.trial or launcher.leaving
         if wake in select.select([wake, *descriptors], [], [], 0.1 if busy else 1.0)[0]:
