@@ -31,6 +31,8 @@ HEADS = {
     "yolov5": [among_zeros(3 * CELLS, 5, [*CENTRED, 0.9, 0.1, 0.8 / 0.9, 0.2])],
     "yolov8": [among_zeros(CELLS, 5, [*CENTRED, 0.1, 0.8, 0.2]).transpose(0, 2, 1)],
     "yolov8 turned": [among_zeros(CELLS, 5, [*CENTRED, 0.1, 0.8, 0.2])],
+    "yolov8 off the grid": [among_zeros(99, 5, [*CENTRED, 0.1, 0.8, 0.2]).transpose(0, 2, 1)],
+    "yolov8 turned off the grid": [among_zeros(99, 5, [*CENTRED, 0.1, 0.8, 0.2])],
     "yolo-e2e": [among_zeros(10, 0, [*BOX, 0.8, 1])],
     # Column 1 of row 1 at stride 16.
     "yolox": [among_zeros(CELLS, 32 + 5, [0.5, 0, 0, 0, 1, 0.1, 0.8, 0.2])],

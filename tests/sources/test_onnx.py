@@ -226,6 +226,24 @@ def test_an_export_of_poses_is_not_taken_for_a_detector(tmp_path):
     assert drafted(tmp_path, model).task == "raw"
 
 
+@pytest.mark.parametrize(
+    ("output", "warning"),
+    [
+        (
+            {"decoder": "ssd"},
+            "from -3 to 4 and not from 0 to 1. If they are logits, set output.act",
+        ),
+        ({"decoder": "ssd", "activation": "softmax"}, None),
+        ({"decoder": "yolov8", "tensors": ["joined"]}, "Export the model with its sigmoid"),
+    ],
+)
+def test_scores_that_are_logits_are_warned_of(tmp_path, caplog, output, warning):
+    answers = {"scores": [[[1, -3, 4]]], "boxes": [[[0.25, 0.5, 0.75, 1]]]}
+    model = fixed_answers(answers | {"joined": np.full((1, 7, 84), -5)})
+    build(write_recipe(tmp_path, model, output=output))
+    assert (warning in caplog.text) if warning else ("scores run" not in caplog.text)
+
+
 def test_settings_that_cannot_be_meant_are_warned_of(tmp_path, caplog):
     model = fixed_answers({"y": np.zeros((1, 7, 84))})
     build(write_recipe(tmp_path, model, input={"pad": 0}, output={"decoder": "yolov5"}))

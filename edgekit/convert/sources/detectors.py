@@ -70,6 +70,7 @@ def fit_decoder(
     _check_decoder(recipe, settings, likely)
     _settle_pair(recipe, settings, outputs, final)
     _fit_head(recipe, task, outputs)
+    _doubt_scores(recipe, task, outputs)
     if not task.labels:
         _doubt_decoder(recipe, settings["decoder"], likely, first, task.input)
 
@@ -96,6 +97,26 @@ def _doubt_decoder(
             "%s: output.decoder is %s, but an output of shape %s with such values is usually %s's. "
             "Check the boxes with `predict --draw`.",
             *(recipe.path, decoder, list(array.shape), likely),
+        )
+
+
+def _doubt_scores(recipe: Recipe, task: Task, outputs: Arrays) -> None:
+    """A head that was exported without its last activation still gives boxes, wrongly scored."""
+    spec, settings = task.input, task.output
+    if settings["decoder"] not in (*_GRID_HEADS, "ssd", "detr"):
+        return
+    scores = HEADS[settings["decoder"]].candidates(
+        chosen_outputs(outputs, settings),
+        settings | {"threshold": -np.inf},
+        (spec.width, spec.height),
+    )[:, 4]
+    if (np.abs(scores - 0.5) > 0.6).any():  # a quantized score may overshoot a little
+        fix = "If they are logits, set output.activation"
+        if settings["decoder"] in _GRID_HEADS:
+            fix = "Export the model with its sigmoid, or choose another output.decoder"
+        log.warning(
+            "%s: read as %s, the model's scores run from %.3g to %.3g and not from 0 to 1. %s.",
+            *(recipe.path, settings["decoder"], scores.min(), scores.max(), fix),
         )
 
 

@@ -60,10 +60,11 @@ def yolov5(arrays: List[np.ndarray], settings: Settings, size: Size) -> np.ndarr
 def _yolov8_matrix(arrays: List[np.ndarray], size: Size) -> np.ndarray:
     layout = "1 x (4 + classes) x candidates"
     matrix = _matrix(arrays[0], 1, layout)
-    # Some exporters put the candidates first; their count on the usual grids tells.
-    if not (len(matrix) in grid_sizes(size) and matrix.shape[1] not in grid_sizes(size)):
-        matrix = matrix.T
-    return _matrix(matrix, 5, layout)
+    # Some exporters put the candidates first. They are the axis that fits a usual grid, or failing
+    # that the longer one, since the other holds at least a box and a score.
+    shape, cells = matrix.shape, grid_sizes(size)
+    rows, columns = ((other >= 5, n in cells, n) for n, other in (shape, shape[::-1]))
+    return _matrix(matrix if rows > columns else matrix.T, 5, layout)
 
 
 def yolov8(arrays: List[np.ndarray], settings: Settings, size: Size) -> np.ndarray:
