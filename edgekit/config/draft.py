@@ -28,6 +28,7 @@ _COMMENTS = {
     "output.tensors": "",
     "output.activation": "softmax | sigmoid | none",
     "output.threshold": "the least score of a box",
+    "output.iou": "the overlap at which NMS drops a box",
     "output.labels": "",
 }
 _HEAD = "# Paths are relative to this file.\n"

@@ -22,3 +22,4 @@ class Described:
     guesses: dict[str, Any] = field(default_factory=dict)
     input_shape: list[int | None] | None = None
     input_dtype: str = "float32"
+    classes: int = 0  # of a module whose constructor takes another count as `num_classes`

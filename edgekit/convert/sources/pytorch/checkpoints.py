@@ -88,8 +88,8 @@ def _plain(key: str) -> str:
     return ".".join(part for part in key.split(".") if part not in _INFIXES)
 
 
-def load_weights(module: Any, path: Path, allow_pickle: bool) -> None:
-    """Every weight of the module must be in the file, and the other way round."""
+def read_weights(module: Any, path: Path, allow_pickle: bool) -> dict[str, Any]:
+    """The file's tensors, under the names that `module` has for them."""
     found = _state_dict(read_checkpoint(path, allow_pickle))
     if found is None:
         raise InputError(f"{path} holds no state dict. Save model.state_dict() in it.")
@@ -104,7 +104,23 @@ def load_weights(module: Any, path: Path, allow_pickle: bool) -> None:
         state = {key.partition(".")[2]: value for key, value in state.items()}
     state = {key if key in wanted else own_key.get(key, key): v for key, v in state.items()}
     counters = {key: wanted[key] for key in wanted if key.endswith("num_batches_tracked")}
-    state = counters | state
+    return counters | state
+
+
+def trained_classes(module: Any, classes: int, state: Mapping[str, Any]) -> int:
+    """The classes that `state` is for, if it differs from a module of `classes` in only that."""
+    counts = {
+        state[key].shape[0] * classes / own.shape[0] if state[key].shape[1:] == own.shape[1:] else 0
+        for key, own in module.state_dict().items()
+        if key in state and state[key].ndim == own.ndim and state[key].shape != own.shape
+    }
+    count = counts.pop() if len(counts) == 1 else 0
+    return int(count) if count and count % 1 == 0 else classes
+
+
+def load_weights(module: Any, path: Path, state: Mapping[str, Any]) -> None:
+    """Every weight of the module must be in the file, and the other way round."""
+    wanted = module.state_dict()
     faults = {
         "it lacks": [key for key in wanted if key not in state],
         "the model has no": [key for key in state if key not in wanted],

@@ -1,4 +1,4 @@
-"""Models by name from timm, torchvision and Hugging Face, with the preprocessing each publishes."""
+"""Models by name from timm and Hugging Face, with the preprocessing each publishes."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ from edgekit.convert.sources.pytorch.processors import processor_facts
 from edgekit.runtime.errors import InputError
 
 
-def _normalised(mean: Any, std: Any) -> dict[str, Any]:
+def normalised(mean: Any, std: Any) -> dict[str, Any]:
     return {"input.mean": [float(v) for v in mean], "input.std": [float(v) for v in std]}
 
 
@@ -31,16 +31,16 @@ def read_timm(recipe: Recipe, located: Located) -> Described:
     facts = {"input.width": width, "input.height": height}
     if arguments.get("in_chans") == 1:
         facts["input.color"] = "gray"
-        facts |= _normalised([np.mean(config["mean"])], [np.mean(config["std"])])  # as timm trains
+        facts |= normalised([np.mean(config["mean"])], [np.mean(config["std"])])  # as timm trains
     else:
-        facts |= _normalised(config["mean"], config["std"])
+        facts |= normalised(config["mean"], config["std"])
     if config["crop_mode"] != "squash":
         facts |= {"input.resize": "crop", "input.crop": min(1.0, config["crop_pct"])}
-    if getattr(module, "num_classes", 0):
+    if classes := getattr(module, "num_classes", 0):
         facts["task"] = "classify"
         if not recipe.weights and "num_classes" not in arguments:
             facts |= _timm_labels(timm, module)
-    return Described(recipe.model, module=module, facts=facts)
+    return Described(recipe.model, module=module, facts=facts, classes=classes)
 
 
 def _timm_labels(timm: Any, module: Any) -> dict[str, Any]:
@@ -51,36 +51,6 @@ def _timm_labels(timm: Any, module: Any) -> dict[str, Any]:
         described = (info.index_to_description(index) for index in range(info.num_classes()))
         return {"output.labels": [text.split(",")[0] for text in described]}
     return {}
-
-
-def read_torchvision(recipe: Recipe, located: Located) -> Described:
-    models = require("torchvision.models", "torch", f"{recipe.path}: {recipe.model}")
-    family = models.get_model_builder(located.name).__module__.split(".")[2]
-    if family in ("detection", "video", "optical_flow", "quantization"):
-        raise InputError(
-            f"{recipe.path}: {recipe.model} is one of torchvision's {family} models, which do not "
-            "map one picture to plain tensors. Wrap it in a module that does, as net.py:Net."
-        )
-    published = models.get_model_weights(located.name).DEFAULT
-    arguments: dict[str, Any] = {"weights": None if recipe.weights else published}
-    if family == "segmentation":
-        arguments["weights_backbone"] = None
-    arguments |= recipe.arguments
-    torch.manual_seed(0)
-    module = models.get_model(located.name, **arguments)
-    steps = published.transforms()
-    facts = _normalised(steps.mean, steps.std)
-    if family == "segmentation":
-        side = steps.resize_size[0]
-        facts |= {"task": "segment", "output.tensors": ["out"]}
-    else:
-        side = steps.crop_size[0]
-        kept = min(1.0, side / steps.resize_size[0])
-        facts |= {"task": "classify", "input.resize": "crop", "input.crop": kept}
-    if "num_classes" not in arguments:
-        facts["output.labels"] = list(published.meta["categories"])
-    facts |= {"input.width": side, "input.height": side}
-    return Described(recipe.model, module=module, facts=facts)
 
 
 # By the end of an architecture's name: its task, and the outputs that are answers.
@@ -95,7 +65,7 @@ _HEADS = {
 class _Answers(torch.nn.Module):
     def __init__(self, model: Any, names: list[str]) -> None:
         super().__init__()
-        # This name makes `load_weights` see the keys as the inner model's.
+        # This name makes `read_weights` see the keys as the inner model's.
         self.module, self.names = model, names
 
     def forward(self, images: Any) -> dict[str, Any]:

@@ -24,7 +24,10 @@ from edgekit.convert.sources.pytorch.checkpoints import (
     is_torchscript,
     load_weights,
     read_checkpoint,
+    read_weights,
+    trained_classes,
 )
+from edgekit.convert.sources.pytorch.torchvision_models import read_torchvision
 from edgekit.convert.sources.pytorch.ultralytics_file import is_ultralytics, read_ultralytics
 from edgekit.runtime.errors import EdgekitError, InputError
 
@@ -130,9 +133,24 @@ _READERS = {
     "pt": _from_file,
     "pt2": _from_program,
     "timm": hubs.read_timm,
-    "torchvision": hubs.read_torchvision,
+    "torchvision": read_torchvision,
     "hf": hubs.read_transformers,
 }
+
+
+def _read(recipe: Recipe, located: Located, weights: Path | None) -> Described:
+    described = _READERS[located.kind](recipe, located)
+    if not weights:
+        return described
+    state = read_weights(described.module, weights, recipe.allow_pickle)
+    if described.classes and "num_classes" not in recipe.arguments:
+        classes = trained_classes(described.module, described.classes, state)
+        if classes != described.classes:
+            log.info("%s was trained for %d classes", weights, classes)
+            changed = {"arguments": recipe.arguments | {"num_classes": classes}}
+            described = _READERS[located.kind](recipe.model_copy(update=changed), located)
+    load_weights(described.module, weights, state)
+    return described
 
 
 def read_module(recipe: Recipe, located: Located) -> Described:
@@ -143,9 +161,7 @@ def read_module(recipe: Recipe, located: Located) -> Described:
     try:
         with _importing_from(*folders), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            described = _READERS[located.kind](recipe, located)
-            if weights:
-                load_weights(described.module, weights, recipe.allow_pickle)
+            described = _read(recipe, located, weights)
     except EdgekitError:
         raise
     except SystemExit as error:
