@@ -48,6 +48,7 @@ class QuantRules:
     quantize_bias: bool = True  # biases are int32 behind DequantizeLinear, not float
     dynamic_matmul: bool = False  # DynamicQuantizeLinear with MatMulInteger is allowed
     reduce_range: bool = False  # weights keep to 7 bits: x86 without VNNI saturates otherwise
+    wide_depthwise: bool = False  # but for depthwise layers, whose kernels add in 32 bits
     ops: frozenset[str] | None = None  # ops with int8 kernels; None is all that the quantizer knows
 
 

@@ -39,6 +39,18 @@ def error(net, model, quantized, channels=slice(None)):
     )
 
 
+@pytest.mark.parametrize(("outputs", "group", "limit"), [(16, 16, 127), (32, 16, 63), (16, 1, 63)])
+def test_only_depthwise_weights_keep_eight_bits_where_sums_can_saturate(outputs, group, limit):
+    net, weights = Net((1, 16, 8, 8)), np.ones((outputs, 16 // group, 3, 3))
+    model, brightest = net.model(net.op("Conv", "x", weights, group=group)), np.ones(net.shape, "f")
+    rules = replace(UNSIGNED, wide_depthwise=True)
+    quantized = quantize_graph(model, lambda: iter([brightest]), rules)
+    (conv,) = (node for node in quantized.graph.node if node.op_type == "Conv")
+    steps = constant(quantized.graph, producers(quantized.graph)[conv.input[1]].input[0])
+    assert steps.max() == limit
+    np.testing.assert_allclose(run(quantized, brightest)[0], weights[0].size, rtol=0.02)
+
+
 @pytest.mark.parametrize("rules", [UNSIGNED, SIGNED, SYMMETRIC])
 def test_the_graph_keeps_to_the_rules_and_to_the_answers(rules):
     net, model = varied()

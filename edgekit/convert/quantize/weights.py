@@ -43,7 +43,9 @@ def round_layer(
     layer: Layer, weights: np.ndarray, bias: np.ndarray | None, given: Seen, rules: QuantRules
 ) -> Rounded:
     """`given` is the layer's input."""
-    blocks, limit = grouped(layer, weights), 63 if rules.reduce_range else 127
+    blocks = grouped(layer, weights)
+    depthwise = len(blocks) > 1 and blocks.shape[1:3] == (1, 1)
+    limit = 63 if rules.reduce_range and not (depthwise and rules.wide_depthwise) else 127
     scales = np.abs(blocks).max(axis=(2, 3)) / limit
     if bias is not None:
         bias = np.broadcast_to(bias.reshape(-1), scales.size).reshape(scales.shape)

@@ -21,7 +21,13 @@ _OPSETS = {(1, 6): 13, (1, 10): 15, (1, 12): 17, (1, 15): 19, (1, 19): 21, (1, 2
 def quant_rules(job: Job) -> QuantRules:
     saturates = int8_overflows(job.profile.arch, job.profile.cpu.features)
     # With signed activations onnxruntime does not fuse its int8 kernels on x86.
-    return QuantRules(signed=False, symmetric=False, dynamic_matmul=True, reduce_range=saturates)
+    return QuantRules(
+        signed=False,
+        symmetric=False,
+        dynamic_matmul=True,
+        reduce_range=saturates,
+        wide_depthwise=True,
+    )
 
 
 def _newest_opset(job: Job) -> int:

@@ -32,7 +32,7 @@ class OnnxBackend(Backend):
     def __init__(
         self, model: Union[str, bytes], threads: Optional[int] = None, reduced_range: bool = False
     ) -> None:
-        """`reduced_range` says that int8 weights keep to 7 bits."""
+        """`reduced_range` says that int8 weights keep to 7 bits wherever they could overflow."""
         options = ort.SessionOptions()
         options.log_severity_level = 4  # errors arrive as exceptions
         options.intra_op_num_threads = thread_count(threads)
