@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import time
+from statistics import median
 from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
 import edgekit
@@ -27,7 +28,7 @@ from edgekit.runtime.manifest import bundle_id
 from edgekit.runtime.model import Model
 
 _TRIAL_S = 0.4
-_SECOND_ROUND_WITHIN_S = 5.0
+_MORE_ROUNDS_WITHIN_S = 5.0
 _MOST_WORKERS = 8
 _TIE = 0.97  # of the best rate: within that, the plan that needs less memory wins
 _HEADROOM = 2.0  # over a camera's expected rate, before speed is traded for a fresher answer
@@ -94,32 +95,47 @@ def try_plan(models: Sequence[Model], plan: Plan, pictures: Sequence[Picture]) -
     return Trial(plan, len(rows) / (rows[-1, 0] - began), ages_ms(rows, 50))
 
 
+def typical(rounds: Sequence[Sequence[Trial]]) -> List[Trial]:
+    """Each plan's medians."""
+    return [
+        Trial(own[0].plan, median(t.fps for t in own), median(t.frame_ms for t in own))
+        for own in zip(*rounds)
+    ]
+
+
+def is_decided(rounds: Sequence[Sequence[Trial]]) -> bool:
+    """Whether the fastest plan has won two rounds more than it has lost."""
+    fastest = choose(typical(rounds), float("inf"))
+    return sum(1 if choose(each, float("inf")) == fastest else -1 for each in rounds) >= 2
+
+
 def _measure(bundle: str, cache: str) -> Dict[str, Any]:
     cores, picture = big_cores(), typical_frame(bundle)
     began, own_s, ticks = time.monotonic(), time.process_time(), cpu_ticks()
+    names = {f"cpu{core}" for core in cores} & set(ticks)
     spare_mb, before_mb = memory_mb("MemAvailable") or float("inf"), rss_mb() or 0
     plans = candidate_plans(cores)[:1]
-    trials: Dict[int, Trial] = {}
-    for again in (False, True):
-        for index, plan in enumerate(plans):
+    rounds: List[List[Trial]] = []
+    while True:
+        trials: List[Trial] = []
+        for plan in plans:
             models = open_workers(bundle, plan, cache)
-            trial = try_plan(models, plan, [picture])
-            if not trials:
+            trials.append(try_plan(models, plan, [picture]))
+            if not rounds and len(trials) == 1:
                 copy_mb = (rss_mb() or 0) - before_mb
                 others = candidate_plans(cores, models[0].backend.describe()["device"] == "cpu")[1:]
                 plans += [other for other in others if other.copies * copy_mb < 0.7 * spare_mb]
             close_workers(models)
             del models
-            # Other programs only ever slow a trial down, so the better of two is the truer.
-            if not again or trial.fps > trials[index].fps:
-                trials[index] = trial
-        if len(plans) == 1 or time.monotonic() - began > _SECOND_ROUND_WITHIN_S:
-            break
-    names = {f"cpu{core}" for core in cores} & set(ticks)
-    busy = sum(now[0] - ticks[name][0] for name, now in cpu_ticks().items() if name in names)
-    others_s = busy / os.sysconf("SC_CLK_TCK") - (time.process_time() - own_s)
-    disturbed = others_s > _DISTURBED * len(cores) * (time.monotonic() - began)
-    return {"trials": list(trials.values()), "disturbed": disturbed}
+        rounds.append(trials)
+        spent_s = time.monotonic() - began
+        busy = sum(now[0] - ticks[name][0] for name, now in cpu_ticks().items() if name in names)
+        others_s = busy / os.sysconf("SC_CLK_TCK") - (time.process_time() - own_s)
+        disturbed = others_s > _DISTURBED * len(cores) * spent_s
+        # Beside other work, more rounds would only measure that.
+        enough = len(rounds) > 1 and (disturbed or is_decided(rounds))
+        if enough or len(plans) == 1 or spent_s > _MORE_ROUNDS_WITHIN_S:
+            return {"trials": typical(rounds), "disturbed": disturbed}
 
 
 def _measure_apart(bundle: str, cache: str, path: str) -> None:
