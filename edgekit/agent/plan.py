@@ -8,8 +8,9 @@ import os
 import subprocess
 import sys
 import time
-from statistics import median
 from typing import Any, Dict, List, NamedTuple, Optional, Sequence
+
+import numpy as np
 
 import edgekit
 from edgekit.agent.cores import big_cores
@@ -96,11 +97,11 @@ def try_plan(models: Sequence[Model], plan: Plan, pictures: Sequence[Picture]) -
 
 
 def typical(rounds: Sequence[Sequence[Trial]]) -> List[Trial]:
-    """Each plan's medians."""
-    return [
-        Trial(own[0].plan, median(t.fps for t in own), median(t.frame_ms for t in own))
-        for own in zip(*rounds)
-    ]
+    """Each plan's medians, with the rounds at one pace: a slow spell slows a whole round."""
+    figures = np.array([[trial[1:] for trial in each] for each in rounds])
+    paces = figures.mean(axis=1, keepdims=True)
+    medians = np.median(figures / paces, axis=0) * np.median(paces, axis=0)
+    return [Trial(trial.plan, *own) for trial, own in zip(rounds[0], medians.tolist())]
 
 
 def is_decided(rounds: Sequence[Sequence[Trial]]) -> bool:

@@ -123,11 +123,12 @@ def test_the_plan_suits_the_camera_and_the_budget():
 
 def test_one_unlucky_round_does_not_settle_the_plan():
     slow, fast = Plan(1, 2, [0, 1]), Plan(2, 1, [0, 1])
-    rates = [(56, 41), (50, 60), (52, 62), (48, 58)]
+    rates = [(53, 39), (51, 55), (37, 40), (37, 40)]  # the machine slows down half way
     rounds = [[Trial(slow, first, 18), Trial(fast, second, 33)] for first, second in rates]
     assert [plans.is_decided(rounds[:n]) for n in (1, 2, 3, 4)] == [False, False, False, True]
     assert plans.is_decided(rounds[1:3])
-    assert plans.typical(rounds) == [Trial(slow, 51, 18), Trial(fast, 59, 33)]
+    first, second = plans.typical(rounds)
+    assert (second.fps / first.fps, second.frame_ms) == pytest.approx((1.08, 33), abs=0.01)
 
 
 @pytest.mark.parametrize("count", [1, 2, 4, 6, 12, 64])
