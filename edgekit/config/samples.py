@@ -8,10 +8,11 @@ from edgekit.config.extras import missing
 from edgekit.config.home import cache_folder
 
 PHOTOS = "sample:photos"
-# The photographs in scikit-image's wheel. Its `skimage.data` page credits each.
+# The photographs in scikit-image's wheel. Its `skimage.data` page credits each. The grey
+# microscope scans are left out: they are like nothing else here, so the rest cannot calibrate them.
 _NAMES = (
-    "astronaut brick camera cell chelsea clock_motion coffee coins grass gravel "
-    "hubble_deep_field ihc microaneurysms moon motorcycle_left retina rocket text"
+    "astronaut brick camera chelsea clock_motion coffee coins grass gravel "
+    "hubble_deep_field ihc moon motorcycle_left retina rocket text"
 )
 
 

@@ -1,0 +1,14 @@
+"""The recipe behind `make demo` and `make deploy`, whose model comes from Hugging Face."""
+
+import pytest
+
+from edgekit.workflows.build import build
+from tests.support import ROOT
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("profile", [None, "rpi4", "xavier"])
+def test_the_default_recipe_clears_its_floor_with_room_for_another_cpu(profile):
+    accuracy = build(ROOT / "recipes/resnet18.yaml", profile=profile).accuracy
+    assert (accuracy["metric"], accuracy["floor"], accuracy["samples"]) == ("agreement", 0.9, 4)
+    assert accuracy["value"] > 0.95
