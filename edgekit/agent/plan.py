@@ -8,7 +8,7 @@ import os
 import subprocess
 import sys
 import time
-from typing import Any, Dict, List, NamedTuple, Optional, Sequence
+from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence
 
 import numpy as np
 
@@ -110,10 +110,21 @@ def is_decided(rounds: Sequence[Sequence[Trial]]) -> bool:
     return sum(1 if choose(each, float("inf")) == fastest else -1 for each in rounds) >= 2
 
 
+def _watch_others(cores: List[int]) -> Callable[[], float]:
+    """Its result tells the CPU seconds that other programs have taken on these cores since."""
+    own_s, ticks = time.process_time(), cpu_ticks()
+    names = {f"cpu{core}" for core in cores} & set(ticks)
+
+    def others_s() -> float:
+        busy = sum(now[0] - ticks[name][0] for name, now in cpu_ticks().items() if name in names)
+        return busy / os.sysconf("SC_CLK_TCK") - (time.process_time() - own_s)
+
+    return others_s
+
+
 def _measure(bundle: str, cache: str) -> Dict[str, Any]:
     cores, picture = big_cores(), typical_frame(bundle)
-    began, own_s, ticks = time.monotonic(), time.process_time(), cpu_ticks()
-    names = {f"cpu{core}" for core in cores} & set(ticks)
+    began, others_s = time.monotonic(), _watch_others(cores)
     spare_mb, before_mb = memory_mb("MemAvailable") or float("inf"), rss_mb() or 0
     plans = candidate_plans(cores)[:1]
     rounds: List[List[Trial]] = []
@@ -130,9 +141,7 @@ def _measure(bundle: str, cache: str) -> Dict[str, Any]:
             del models
         rounds.append(trials)
         spent_s = time.monotonic() - began
-        busy = sum(now[0] - ticks[name][0] for name, now in cpu_ticks().items() if name in names)
-        others_s = busy / os.sysconf("SC_CLK_TCK") - (time.process_time() - own_s)
-        disturbed = others_s > _DISTURBED * len(cores) * spent_s
+        disturbed = others_s() > _DISTURBED * len(cores) * spent_s
         # Beside other work, more rounds would only measure that.
         enough = len(rounds) > 1 and (disturbed or is_decided(rounds))
         if enough or len(plans) == 1 or spent_s > _MORE_ROUNDS_WITHIN_S:

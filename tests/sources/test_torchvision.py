@@ -1,11 +1,11 @@
 """Against torchvision's own post-processing. The weights are random: none can be downloaded."""
 
-import cv2
-import numpy as np
 import pytest
 
 import edgekit
+from edgekit.convert.seeded import seeded_pictures
 from edgekit.runtime.errors import InputError
+from edgekit.runtime.spec import InputSpec
 from edgekit.workflows.build import build
 from edgekit.workflows.init import init
 from tests.support.models import write_recipe
@@ -16,8 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 def scene(width, height):
-    cells = np.random.default_rng(0).integers(0, 256, (6, 6, 3), np.uint8)
-    return cv2.resize(cells, (width, height))
+    return seeded_pictures(InputSpec(width, height))[0].pixels
 
 
 def as_tensor(picture):

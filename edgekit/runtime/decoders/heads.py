@@ -60,11 +60,14 @@ def yolov5(arrays: List[np.ndarray], settings: Settings, size: Size) -> np.ndarr
 def _yolov8_matrix(arrays: List[np.ndarray], size: Size) -> np.ndarray:
     layout = "1 x (4 + classes) x candidates"
     matrix = _matrix(arrays[0], 1, layout)
-    # Some exporters put the candidates first. They are the axis that fits a usual grid, or failing
-    # that the longer one, since the other holds at least a box and a score.
-    shape, cells = matrix.shape, grid_sizes(size)
-    rows, columns = ((other >= 5, n in cells, n) for n, other in (shape, shape[::-1]))
-    return _matrix(matrix if rows > columns else matrix.T, 5, layout)
+    cells = grid_sizes(size)
+
+    def likeness(turned: np.ndarray) -> Tuple[bool, bool, int]:
+        """To a row a candidate: room for a box and a score, then a usual grid, then many rows."""
+        return turned.shape[1] >= 5, len(turned) in cells, len(turned)
+
+    # Some exporters put the candidates first.
+    return _matrix(max(matrix.T, matrix, key=likeness), 5, layout)
 
 
 def yolov8(arrays: List[np.ndarray], settings: Settings, size: Size) -> np.ndarray:
